@@ -8,37 +8,37 @@ import type { Identity } from '../core/principal.ts';
 import { didYouMean } from '../core/problem.ts';
 import type { Path, Problem } from '../core/problem.ts';
 import { Refusal } from '../core/refusal.ts';
-import { Failure, invalid } from '../http/admin/failure.ts';
-import type { ExplainBody } from '../http/admin/requests.ts';
-import type { AdminServices, SignInIssuer } from '../http/admin/services.ts';
-import type { Explained, Place } from '../http/admin/types.ts';
-import { compileExtraGuard } from '../policy/compile.ts';
-import { explain } from '../policy/explain.ts';
-import type { Explanation } from '../policy/explain.ts';
+import { Failure, invalid } from '../admin/failure.ts';
+import type { ExplainBody } from '../admin/api/requests.ts';
+import type { AdminServices, SignInIssuer } from '../admin/services.ts';
+import type { Explained, SettingLocation } from '../admin/types.ts';
+import { compileExtraGuard } from '../policy/compile/compile.ts';
+import { explain } from '../policy/evaluate/explain.ts';
+import type { Explanation } from '../policy/evaluate/explain.ts';
 import { controlOptions } from '../policy/options.ts';
-import { ADMIN_PERMISSIONS } from '../policy/terms.ts';
+import { ADMIN_PERMISSIONS } from '../policy/evaluate/obligations.ts';
 import type { Supervisor } from '../supervision/supervisor.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
 import { identityFrom, Unusable } from './claims.ts';
-import type { SettingsKeeper } from './settings.ts';
+import type { ConfigManager } from './config-manager.ts';
 
-interface Parts extends Pick<AdminServices, 'keyring' | 'clock' | 'log'> {
-  readonly keeper: SettingsKeeper;
+interface AdminParts extends Pick<AdminServices, 'keyring' | 'clock' | 'log'> {
+  readonly manager: ConfigManager;
   readonly supervisor: Supervisor;
   readonly meter: Metrics;
 }
 
 /** What the admin API needs from the other parts. Nothing, where the config has no `admin`. */
-export function adminServices(parts: Parts): AdminServices | undefined {
-  const { keeper, supervisor, meter, keyring, clock, log } = parts;
-  const { config } = keeper.loaded;
+export function adminServices(parts: AdminParts): AdminServices | undefined {
+  const { manager, supervisor, meter, keyring, clock, log } = parts;
+  const { config } = manager.loaded;
   if (!config.admin) return undefined;
   return {
     options: config.admin,
     signInAt: signInIssuerOf(config),
     publicUrl: config.publicUrl,
     audiences: adminAudiences(config),
-    settings: () => keeper.current,
+    settings: () => manager.current,
     operator: supervisor.operator,
     permissions: ADMIN_PERMISSIONS,
     keyring,
@@ -46,7 +46,7 @@ export function adminServices(parts: Parts): AdminServices | undefined {
     log,
     countRefusal: (reason) => meter.adminRefusal(reason),
     validate,
-    checkControl: (name, guard) => checkControl(keeper.loaded, name, guard),
+    checkControl: (name, guard) => checkControl(manager.loaded, name, guard),
     explain: (question) => answerQuestion(parts, question),
   };
 }
@@ -64,10 +64,10 @@ function checkControl({ policy }: Loaded, name: string, guard: JsonObject): Prob
 }
 
 async function answerQuestion(
-  { keeper, supervisor }: Parts,
+  { manager, supervisor }: AdminParts,
   { call, ...who }: ExplainBody,
 ): Promise<Explained | Failure | Refusal> {
-  const { loaded, current } = keeper;
+  const { loaded, current } = manager;
   const identity = identityIn(who, loaded);
   if (identity instanceof Failure) return identity;
   if (!call) return located(explain(current.policy, identity), [], loaded);
@@ -114,7 +114,7 @@ function located(
   marks: string[],
   loaded: Loaded,
 ): Explained {
-  const placeOf = (path: Path): Place => {
+  const placeOf = (path: Path): SettingLocation => {
     const inFile = loaded.file !== undefined && path[0] !== 'controls' && path[0] !== 'flags';
     if (!inFile) return { path: path.join('.') };
     const { file, line } = loaded.locate(path);

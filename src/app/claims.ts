@@ -6,11 +6,15 @@ import { claimOf, identityOf, USUAL_CLAIMS } from '../identity/claims.ts';
 
 /** What a person gave that cannot be used. The path starts at that input. */
 export class Unusable implements Problem {
-  constructor(
-    readonly path: Path,
-    readonly message: string,
-    readonly fix?: string | undefined,
-  ) {}
+  readonly path: Path;
+  readonly message: string;
+  readonly fix: string | undefined;
+
+  constructor(path: Path, message: string, fix?: string) {
+    this.path = path;
+    this.message = message;
+    this.fix = fix;
+  }
 }
 
 /** Who a token with these claims would be. `iss` may be left out where there is one issuer, and the subject always. */

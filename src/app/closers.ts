@@ -5,8 +5,11 @@ import type { Log } from '../core/log.ts';
 export class Closers {
   readonly #closers: (() => unknown)[] = [];
   #closing: Promise<void> | undefined;
+  readonly #log: Log;
 
-  constructor(private readonly log: Log) {}
+  constructor(log: Log) {
+    this.#log = log;
+  }
 
   add(close: () => unknown): void {
     this.#closers.push(close);
@@ -24,7 +27,7 @@ export class Closers {
         await close();
       } catch (error) {
         errors.push(error);
-        this.log.error({ error: describeError(error) }, 'a part did not shut down cleanly');
+        this.#log.error({ error: describeError(error) }, 'a part did not shut down cleanly');
       }
     }
     if (errors.length === 0) return;

@@ -2,8 +2,8 @@ import type { Loaded } from '../config/load.ts';
 import { addressOf } from '../config/schema.ts';
 import type { Config } from '../config/schema.ts';
 import type { Log } from '../core/log.ts';
-import { compileExtraGuard } from '../policy/compile.ts';
-import type { Guard } from '../policy/guard.ts';
+import { compileExtraGuard } from '../policy/compile/compile.ts';
+import type { Guard } from '../policy/compile/guard.ts';
 import type { ControlOptions, GuardOptions } from '../policy/options.ts';
 import type { Policy } from '../policy/policy.ts';
 
@@ -11,11 +11,13 @@ import type { Policy } from '../policy/policy.ts';
 export class ExtraGuards {
   controls: readonly ControlOptions[] = [];
   #logged: ReadonlySet<string> = new Set();
+  readonly #flags: GuardOptions | undefined;
+  readonly #log: Log;
 
-  constructor(
-    private readonly flags: GuardOptions | undefined,
-    private readonly log: Log,
-  ) {}
+  constructor(flags: GuardOptions | undefined, log: Log) {
+    this.#flags = flags;
+    this.#log = log;
+  }
 
   /** Throws if `next` does not fit the flags, or would free a caller from a control. */
   check(running: Config, next: Loaded): void {
@@ -45,7 +47,7 @@ export class ExtraGuards {
     const logged = new Set<string>();
     const report = (control: string | undefined, error: string, message: string) => {
       const key = JSON.stringify([control, error]);
-      if (!this.#logged.has(key)) this.log.error({ control, error }, message);
+      if (!this.#logged.has(key)) this.#log.error({ control, error }, message);
       logged.add(key);
     };
     const guards = this.controls.map((control) => {
@@ -66,8 +68,8 @@ export class ExtraGuards {
   }
 
   #flagsUnder(policy: Policy): Guard[] {
-    if (!this.flags) return [];
-    const { guard, problems } = compileExtraGuard(policy, this.flags, ['flags']);
+    if (!this.#flags) return [];
+    const { guard, problems } = compileExtraGuard(policy, this.#flags, ['flags']);
     const [problem] = problems;
     if (problem)
       throw new Error(`${problem.path.join('.')}: ${problem.message}. ${problem.fix ?? ''}`.trim());

@@ -10,19 +10,19 @@ import type { Log } from '../core/log.ts';
 import { Gate } from '../gate/gate.ts';
 import type { Decision } from '../gate/services.ts';
 import { createOpsServer } from '../http/ops.ts';
-import { createPublicServer } from '../http/server.ts';
+import { createPublicServer } from '../http/listener.ts';
 import { guardOptions } from '../policy/options.ts';
 import type { GuardInput } from '../policy/options.ts';
-import { approvalPolicyOf } from '../supervision/approval-policy.ts';
+import { approvalPolicyOf } from '../supervision/approvals/approval-policy.ts';
 import { Supervisor } from '../supervision/supervisor.ts';
 import { createLogger } from '../telemetry/logger.ts';
 import { Metrics } from '../telemetry/metrics.ts';
 import { startTracing } from '../telemetry/tracing.ts';
-import { identityKeys } from '../upstream/identity-keys.ts';
+import { identityKeys } from '../upstream/credentials/identity-keys.ts';
 import { adminServices, signInIssuerOf } from './admin.ts';
 import { Closers } from './closers.ts';
 import { keepFixedSettings } from './restart-keys.ts';
-import { SettingsKeeper } from './settings.ts';
+import { ConfigManager } from './config-manager.ts';
 import { openStorage } from './storage.ts';
 
 export interface GatehouseOptions {
@@ -82,14 +82,14 @@ async function assemble(
   closers.add(() => tracer?.close());
 
   const guard = options.guard && guardOptions.parse(options.guard);
-  const keeper = new SettingsKeeper(loaded, {
+  const manager = new ConfigManager(loaded, {
     ...basics,
     audit,
     guard,
     onChange: () => gate.lifecycle.review(),
   });
-  const settings = () => keeper.current;
-  closers.add(() => keeper.close());
+  const settings = () => manager.current;
+  closers.add(() => manager.close());
 
   const supervisor = new Supervisor(config, {
     ...basics,
@@ -109,15 +109,15 @@ async function assemble(
     ...basics,
     settings,
     audit,
-    oversight: supervisor,
+    supervision: supervisor,
     metrics,
     tracer,
     onDecision,
   });
   closers.add(() => gate.lifecycle.close());
-  supervisor.onControls((controls) => keeper.setControls(controls));
+  supervisor.onControls((controls) => manager.setControls(controls));
   supervisor.onStop((run, caller) => gate.lifecycle.stopRun(run, caller));
-  await Promise.all([supervisor.start(), keeper.start()]);
+  await Promise.all([supervisor.start(), manager.start()]);
 
   let serving = false;
   const ops = createOpsServer({
@@ -143,8 +143,10 @@ async function assemble(
     gate,
     settings,
     identityKeys: identityKeys(keyring).map((key) => key.publicJwk),
-    admin: adminServices({ ...basics, keeper, supervisor }),
   });
+  const admin = adminServices({ ...basics, manager, supervisor });
+  if (admin)
+    void server.register(async (scope) => (await import('../admin/plugin.ts')).addAdmin(scope, admin));
   closers.add(() => server.close());
   closers.add(async () => {
     const { shutdownDelay, shutdownTimeout } = settings().limits;
@@ -168,7 +170,7 @@ async function assemble(
       );
       return { url, opsUrl };
     },
-    reload: (load) => reload(load, config, { keeper, supervisor, metrics, log }),
+    reload: (load) => reload(load, config, { manager, supervisor, metrics, log }),
     close: () => closers.close(),
   };
 }
@@ -177,18 +179,18 @@ async function reload(
   load: () => Loaded,
   started: Config,
   {
-    keeper,
+    manager,
     supervisor,
     metrics,
     log,
-  }: { keeper: SettingsKeeper; supervisor: Supervisor; metrics: Metrics; log: Log },
+  }: { manager: ConfigManager; supervisor: Supervisor; metrics: Metrics; log: Log },
 ): Promise<{ needRestart: string[] }> {
   try {
     const next = load();
     const { config, needRestart } = keepFixedSettings(started, next.config);
     if (!isDeepStrictEqual(signInIssuerOf(started), signInIssuerOf(config)))
       needRestart.push('admin.signIn.issuer');
-    await keeper.reload({ ...next, config });
+    await manager.reload({ ...next, config });
     supervisor.configure(config);
     metrics.reload('success');
     log.info({}, 'the config was reloaded');

@@ -10,7 +10,7 @@ import { openStore } from '../store/open.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
 import type { Closers } from './closers.ts';
 
-interface Services {
+interface StorageServices {
   readonly clock: Clock;
   readonly log: Log;
   readonly meter: Metrics;
@@ -21,7 +21,7 @@ const DISK_FAULT =
   /^(ENOSPC|EDQUOT|EFBIG|EROFS|EACCES|EPERM|EIO|ENOTDIR|EEXIST|SQLITE_(FULL|READONLY|CANTOPEN|IOERR))/;
 
 /** Claims `dataDir`, and opens what is kept there: the secret, the audit trail and the store. */
-export async function openStorage(config: Config, services: Services, closers: Closers) {
+export async function openStorage(config: Config, services: StorageServices, closers: Closers) {
   const { dataDir } = config;
   try {
     closers.add(lockDataDir(dataDir));

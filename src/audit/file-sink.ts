@@ -30,29 +30,31 @@ export class FileSink implements Sink {
   #file: OpenFile;
   /** A failed write may have left part of itself behind. */
   #torn = false;
+  readonly #dataDir: string;
+  readonly #options: AuditOptions;
+  readonly start: Progress & { file: string };
 
   static async open(dataDir: string, options: AuditOptions): Promise<FileSink> {
     return new FileSink(dataDir, options, await recover(dataDir));
   }
 
-  private constructor(
-    private readonly dataDir: string,
-    private readonly options: AuditOptions,
-    readonly start: Progress & { file: string },
-  ) {
+  private constructor(dataDir: string, options: AuditOptions, start: Progress & { file: string }) {
+    this.#dataDir = dataDir;
+    this.#options = options;
+    this.start = start;
     this.#file = this.#open(start.file);
   }
 
   async write(lines: string, before: Progress, durable: boolean): Promise<void> {
     this.#mend();
     // Writes to a file that someone has deleted would succeed and be lost.
-    if (this.#file.size >= this.options.rotateAt || fstatSync(this.#file.fd).nlink === 0)
+    if (this.#file.size >= this.#options.rotateAt || fstatSync(this.#file.fd).nlink === 0)
       await this.#rotate(before);
     const bytes = Buffer.from(lines);
     try {
       // Reaching the page cache takes microseconds, less than a trip to the thread pool. Only the sync waits.
       appendFileSync(this.#file.fd, bytes);
-      if (durable && this.options.sync) await sync(this.#file.fd);
+      if (durable && this.#options.sync) await sync(this.#file.fd);
     } catch (error) {
       this.#torn = true;
       this.#mend();
@@ -84,7 +86,7 @@ export class FileSink implements Sink {
   }
 
   #open(name: string): OpenFile {
-    const folder = auditFolder(this.dataDir);
+    const folder = auditFolder(this.#dataDir);
     mkdirSync(folder, { recursive: true, mode: 0o700 });
     const fd = openSync(join(folder, name), 'a', 0o600);
     // A new file survives a power cut only once its folder is synced. Windows cannot open a folder.
@@ -98,7 +100,7 @@ export class FileSink implements Sink {
 
   #checkpoint({ link: { chain, seq, mac }, open }: Progress, { name, size }: OpenFile): void {
     const attempts = [...open.values()].map(({ entry }) => ({ ...entry, arguments: undefined }));
-    writeHead(this.dataDir, {
+    writeHead(this.#dataDir, {
       v: FORMAT_VERSION,
       link: { chain, seq, mac },
       file: name,

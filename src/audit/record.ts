@@ -1,5 +1,5 @@
 import type { AuditEntry, Outcome } from '../core/audit-entry.ts';
-import { escapeUnits } from '../core/escape.ts';
+import { escapeUnits } from '../core/text/escape.ts';
 import { isObject } from '../core/json.ts';
 import type { Json } from '../core/json.ts';
 import type { Mac } from '../core/mac.ts';

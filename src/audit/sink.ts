@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import type { BusyMap } from '../core/busy-map.ts';
+import type { BusyMap } from '../core/collections/busy-map.ts';
 import type { Draft, Link } from './record.ts';
 
 type Entered = Pick<Draft, 'entry'>;

@@ -1,12 +1,12 @@
 import type { Audit, AuditEntry, Outcome } from '../core/audit-entry.ts';
-import { BusyMap } from '../core/busy-map.ts';
+import { BusyMap } from '../core/collections/busy-map.ts';
 import type { Clock } from '../core/clock.ts';
 import type { Keyring } from '../core/keyring.ts';
 import { describeError } from '../core/log.ts';
 import type { Log } from '../core/log.ts';
 import { macWith } from '../core/mac.ts';
 import type { Mac } from '../core/mac.ts';
-import { untilSettled } from '../core/turn.ts';
+import { untilSettled } from '../core/async/turn.ts';
 import { FileSink } from './file-sink.ts';
 import type { AuditOptions } from './options.ts';
 import { draftOf, draftOutcome, formatRecord, MAC_PURPOSE } from './record.ts';
@@ -47,6 +47,8 @@ export class AuditTrail implements Audit {
   #retry: NodeJS.Timeout | undefined;
   #closed = false;
   #time = { at: 0, text: '' };
+  readonly #sink: Sink;
+  readonly #services: TrailServices;
 
   static async open(dataDir: string, options: AuditOptions, services: TrailServices): Promise<AuditTrail> {
     const sink = options.sink === 'file' ? await FileSink.open(dataDir, options) : streamSink(process.stdout);
@@ -59,10 +61,9 @@ export class AuditTrail implements Audit {
     return trail;
   }
 
-  constructor(
-    private readonly sink: Sink,
-    private readonly services: TrailServices,
-  ) {
+  constructor(sink: Sink, services: TrailServices) {
+    this.#sink = sink;
+    this.#services = services;
     this.#macOf = macWith(services.keyring.keys(MAC_PURPOSE)[0]);
     this.#link = sink.start.link;
     for (const { entry } of sink.start.open.values()) trackAttempts(this.#open, draftOf(entry));
@@ -79,7 +80,7 @@ export class AuditTrail implements Audit {
   /** Waiting for an outcome's record costs time, so a promise is given only where `onAudit` is to be awaited. */
   conclude(attempt: AuditEntry, outcome: Outcome): Promise<void> | undefined {
     const draft = draftOutcome(this.#open.get(attempt.callId ?? '') ?? draftOf(attempt), outcome);
-    if (this.services.onAudit) return this.#append(draft);
+    if (this.#services.onAudit) return this.#append(draft);
     this.#enqueue(draft);
     return undefined;
   }
@@ -89,7 +90,7 @@ export class AuditTrail implements Audit {
     while (this.#flushing) await this.#flushing;
     this.#closed = true;
     clearTimeout(this.#retry);
-    await this.sink.close({ link: this.#link, open: this.#open });
+    await this.#sink.close({ link: this.#link, open: this.#open });
     if (this.#queue.length > 0) throw new Error(`${this.#queue.length} audit records were lost`);
   }
 
@@ -98,7 +99,7 @@ export class AuditTrail implements Audit {
   }
 
   #enqueue(draft: Draft, resolve?: Queued['resolve'], reject?: Queued['reject']): void {
-    const item = { draft, at: this.services.clock(), resolve, reject };
+    const item = { draft, at: this.#services.clock(), resolve, reject };
     if (this.#closed) return this.#fail(item, new Error('the audit trail is closed'));
     this.#queue.push(item);
     this.#flushSoon();
@@ -129,25 +130,25 @@ export class AuditTrail implements Audit {
       return record.line;
     });
     try {
-      await this.sink.write(
+      await this.#sink.write(
         lines.join(''),
         { link: this.#link, open: this.#open },
         batch.some(({ reject }) => reject),
       );
     } catch (error) {
       if (this.healthy)
-        this.services.log.error({ error: describeError(error) }, 'the audit trail cannot be written');
+        this.#services.log.error({ error: describeError(error) }, 'the audit trail cannot be written');
       this.healthy = false;
-      this.services.meter.auditFailure();
+      this.#services.meter.auditFailure();
       for (const item of batch) this.#fail(item, error);
       return batch.filter(({ reject }) => !reject);
     }
-    if (!this.healthy) this.services.log.info({}, 'the audit trail is being written again');
+    if (!this.healthy) this.#services.log.info({}, 'the audit trail is being written again');
     this.healthy = true;
     this.#link = link;
     for (const [index, item] of batch.entries()) {
       trackAttempts(this.#open, item.draft);
-      if (this.services.onAudit) void this.#announce(item, lines[index] ?? '');
+      if (this.#services.onAudit) void this.#announce(item, lines[index] ?? '');
       else item.resolve?.();
     }
     return [];
@@ -155,11 +156,11 @@ export class AuditTrail implements Audit {
 
   async #announce(item: Queued, line: string): Promise<void> {
     try {
-      await this.services.onAudit?.(JSON.parse(line) as AuditRecord);
+      await this.#services.onAudit?.(JSON.parse(line) as AuditRecord);
       item.resolve?.();
     } catch (error) {
-      this.services.meter.auditFailure();
-      this.services.log.error({ error: describeError(error) }, 'onAudit rejected a record');
+      this.#services.meter.auditFailure();
+      this.#services.log.error({ error: describeError(error) }, 'onAudit rejected a record');
       // The attempt stands in the trail, and its call will not be made.
       const { entry } = item.draft;
       if (entry.event === 'attempt')

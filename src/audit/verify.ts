@@ -5,18 +5,18 @@ import type { Mac } from '../core/mac.ts';
 import { FORMAT_VERSION, isAuthentic, MAC_PURPOSE, parseRecord } from './record.ts';
 import type { AuditRecord, Link } from './record.ts';
 
-export interface Finding {
+export interface ChainFault {
   readonly file: string;
   readonly line: number;
   readonly message: string;
 }
 
-export interface Verdict {
+export interface Verification {
   readonly records: number;
   /** The last record of each chain. Kept somewhere else, it shows a cut tail later. */
   readonly chains: readonly Link[];
   /** The first `MAX_FINDINGS`. */
-  readonly findings: readonly Finding[];
+  readonly findings: readonly ChainFault[];
 }
 
 export interface VerifyOptions {
@@ -35,11 +35,11 @@ export async function verifyTrail(
   paths: readonly string[],
   keyring: Keyring,
   options: VerifyOptions = {},
-): Promise<Verdict> {
+): Promise<Verification> {
   const { partial = false, anchors = [], onFile } = options;
   const macs = keyring.keys(MAC_PURPOSE).map(macWith);
   const ends = new Map<string, Link>();
-  const findings: Finding[] = [];
+  const findings: ChainFault[] = [];
   let place = { file: '', line: 0 };
   let records = 0;
   const report = (message: string | undefined) => {

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { auditFiles, auditFolder } from '../audit/files.ts';
-import { whyUnreadable } from '../config/yaml-file.ts';
+import { whyUnreadable } from '../yaml/file.ts';
 
 /** The audit files that were named, or else those in `dataDir`. */
 export function auditPaths(given: string[], dataDir: string): string[] {

@@ -7,7 +7,7 @@ export interface CommonOptions {
   readonly json?: boolean;
 }
 
-interface Definition {
+interface CommandDefinition {
   readonly name: string;
   readonly summary: string;
   readonly examples: readonly string[];
@@ -16,7 +16,10 @@ interface Definition {
 }
 
 /** A command with what all of them have: `--config`, and examples in `--help`. */
-export function defineCommand(parent: Command, { name, summary, examples, reports }: Definition): Command {
+export function defineCommand(
+  parent: Command,
+  { name, summary, examples, reports }: CommandDefinition,
+): Command {
   const command = parent
     .command(name)
     .description(summary)

@@ -1,4 +1,4 @@
-import { escapeInvisible } from '../config/invisible.ts';
+import { escapeInvisible } from '../yaml/invisible.ts';
 import type { Log } from '../core/log.ts';
 
 export const EXIT = { fine: 0, findings: 1, usage: 2 } as const;

@@ -1,5 +1,5 @@
 import { createReadStream } from 'node:fs';
-import { whyUnreadable } from '../config/yaml-file.ts';
+import { whyUnreadable } from '../yaml/file.ts';
 
 /** More than the public port takes in all of a request's headers. */
 const MAX_BYTES = 128 * 1024;

@@ -1,7 +1,7 @@
 import { resolve } from 'node:path';
 import { isObject } from '../core/json.ts';
 import type { Path, Problem } from '../core/problem.ts';
-import { readText, whyUnreadable } from './yaml-file.ts';
+import { readText, whyUnreadable } from '../yaml/file.ts';
 
 const REFERENCE = /\$\$\{|\$\{([^}]*)\}?/g;
 

@@ -3,7 +3,7 @@ import { dirname, resolve } from 'node:path';
 import { z } from 'zod';
 import { text } from '../core/options.ts';
 import type { Problem } from '../core/problem.ts';
-import { compilePolicy } from '../policy/compile.ts';
+import { compilePolicy } from '../policy/compile/compile.ts';
 import { entryOptions, guardOptions, policyShape, ruleOptions } from '../policy/options.ts';
 import type { Policy } from '../policy/policy.ts';
 import { crossChecks } from './cross-checks.ts';
@@ -12,8 +12,8 @@ import { checkLockNames, lockFileIn, readLock } from './lock.ts';
 import type { Lock } from './lock.ts';
 import { configSchema } from './schema.ts';
 import type { Config } from './schema.ts';
-import { formatProblem, locateAll, readYamlFile } from './yaml-file.ts';
-import type { LocatedProblem, Source } from './yaml-file.ts';
+import { formatProblem, locateAll, readYamlFile } from '../yaml/file.ts';
+import type { LocatedProblem, YamlSource } from '../yaml/file.ts';
 import { validate } from './zod-problems.ts';
 
 export const DEFAULT_FILE = 'gatehouse.yaml';
@@ -29,7 +29,7 @@ export interface Loaded {
   /** From `gatehouse.lock` beside the file. A config that was given as an object pins nothing. */
   readonly lock: Lock;
   readonly warnings: readonly LocatedProblem[];
-  readonly locate: Source['locate'];
+  readonly locate: YamlSource['locate'];
 }
 
 type Locked = ReturnType<typeof readLock>;
@@ -38,9 +38,11 @@ const NO_LOCK: Locked = { lock: new Map(), faults: [] };
 /** All that is wrong with a file, at once. */
 export class ConfigError extends Error {
   override readonly name = 'ConfigError';
+  readonly problems: readonly LocatedProblem[];
 
-  constructor(readonly problems: readonly LocatedProblem[]) {
+  constructor(problems: readonly LocatedProblem[]) {
     super(problems.map(formatProblem).join('\n'));
+    this.problems = problems;
   }
 }
 
@@ -80,7 +82,7 @@ function load(
   value: unknown,
   unresolved: readonly Problem[],
   file: string | undefined,
-  locate: Source['locate'],
+  locate: YamlSource['locate'],
   { lock, faults }: Locked,
 ): Loaded {
   const { data: config, problems: invalid } = validate(configSchema, value);

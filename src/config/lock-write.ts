@@ -2,10 +2,10 @@ import { randomUUID } from 'node:crypto';
 import { existsSync, realpathSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { isObject } from '../core/json.ts';
 import type { Json } from '../core/json.ts';
-import { escapeInvisible } from './invisible.ts';
+import { escapeInvisible } from '../yaml/invisible.ts';
 import { LOCK_VERSION } from './lock.ts';
 import type { Lock, Pinned } from './lock.ts';
-import { readText } from './yaml-file.ts';
+import { readText } from '../yaml/file.ts';
 
 /** In a definition, these come first. */
 const LEADING = ['name', 'uriTemplate', 'title', 'description'];

@@ -5,8 +5,8 @@ import { isObject } from '../core/json.ts';
 import type { JsonObject } from '../core/json.ts';
 import { describeError } from '../core/log.ts';
 import type { Problem } from '../core/problem.ts';
-import { readText, whyUnreadable } from './yaml-file.ts';
-import type { LocatedProblem } from './yaml-file.ts';
+import { readText, whyUnreadable } from '../yaml/file.ts';
+import type { LocatedProblem } from '../yaml/file.ts';
 
 export const LOCK_NAME = 'gatehouse.lock';
 export const LOCK_VERSION = 1;

@@ -4,7 +4,7 @@ import { delay, listOf, text } from '../core/options.ts';
 import { browserOrigin, limitOptions, origin, routeShape } from '../gate/options.ts';
 import { adminOptions, listenOptions, opsOptions } from '../http/options.ts';
 import { issuerOptions } from '../identity/options.ts';
-import { policyShape, priceListShape } from '../policy/options.ts';
+import { policyShape, capabilityShape } from '../policy/options.ts';
 import { storeOptions } from '../store/options.ts';
 import { supervisionShape } from '../supervision/options.ts';
 import { logOptions } from '../telemetry/options.ts';
@@ -42,7 +42,7 @@ export const configSchema = z.strictObject({
   issuers: z.array(issuerOptions).min(1, 'name at least one issuer'),
   ...policyShape,
   upstreams: z
-    .record(upstreamName, z.strictObject({ ...connectionShape, ...routeShape, ...priceListShape }))
+    .record(upstreamName, z.strictObject({ ...connectionShape, ...routeShape, ...capabilityShape }))
     .refine((upstreams) => Object.keys(upstreams).length > 0, 'name at least one upstream'),
 });
 

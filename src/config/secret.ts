@@ -3,7 +3,7 @@ import { existsSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Keyring } from '../core/keyring.ts';
 import type { Config } from './schema.ts';
-import { readText } from './yaml-file.ts';
+import { readText } from '../yaml/file.ts';
 
 const secretFile = (dataDir: string) => join(dataDir, 'secret');
 

@@ -3,7 +3,7 @@ import { dirname, resolve } from 'node:path';
 import { loadConfigFile } from './load.ts';
 import type { Loaded } from './load.ts';
 import { lockFileIn } from './lock.ts';
-import { readYamlFile } from './yaml-file.ts';
+import { readYamlFile } from '../yaml/file.ts';
 
 const POLL_MS = 200;
 /** A file that is written in place can be valid while it is only half there. */
@@ -26,8 +26,10 @@ export class ConfigWatcher {
   #busy = false;
   #reload: Reload | undefined;
   #timer: NodeJS.Timeout | undefined;
+  readonly #file: string;
 
-  constructor(private readonly file: string) {
+  constructor(file: string) {
+    this.#file = file;
     this.#seen = this.#tried = this.#stamp();
   }
 
@@ -61,7 +63,7 @@ export class ConfigWatcher {
     this.#asked = false;
     this.#busy = true;
     await this.#reload(() => {
-      const loaded = loadConfigFile(this.file);
+      const loaded = loadConfigFile(this.#file);
       if (this.#stamp() !== stamp)
         throw new Error('the files changed while they were read, and will be read again');
       return loaded;
@@ -70,8 +72,8 @@ export class ConfigWatcher {
   }
 
   #stamp(): string {
-    const configStamp = stampOf(this.file);
-    if (configStamp !== this.#configStamp) this.#sources = sourcesOf(this.file);
+    const configStamp = stampOf(this.#file);
+    if (configStamp !== this.#configStamp) this.#sources = sourcesOf(this.#file);
     this.#configStamp = configStamp;
     return [configStamp, ...this.#sources.map(stampOf)].join(' ');
   }

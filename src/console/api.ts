@@ -1,15 +1,15 @@
-import type { ErrorBody } from '../http/admin/types.ts';
+import type { ErrorBody } from '../admin/types.ts';
 
-export type Answer<Body> =
+export type ApiResponse<Body> =
   | { readonly ok: true; readonly body: Body; readonly tag: string | null }
   | ({ readonly ok: false; readonly status: number } & ErrorBody);
 
-interface Request<Body> {
+interface ApiRequest<Body> {
   /** JSON text is sent as it is, so that a long number that someone typed keeps its digits. */
   readonly body?: object | string;
   readonly token?: string;
   /** Is given back if nothing has changed since. */
-  readonly last?: Answer<Body> | undefined;
+  readonly last?: ApiResponse<Body> | undefined;
 }
 
 const TIMEOUT = 15_000;
@@ -22,7 +22,7 @@ const UNREACHABLE = {
 
 export const sessionEnded = new EventTarget();
 let skew = 0;
-let renewing: Promise<Answer<unknown>> | undefined;
+let renewing: Promise<ApiResponse<unknown>> | undefined;
 
 /** The time at the gateway, which is what a hold expires by. */
 export const now = () => Date.now() + skew;
@@ -31,8 +31,8 @@ export const now = () => Date.now() + skew;
 export async function send<Body>(
   method: string,
   path: string,
-  { body, token, last }: Request<Body> = {},
-): Promise<Answer<Body>> {
+  { body, token, last }: ApiRequest<Body> = {},
+): Promise<ApiResponse<Body>> {
   try {
     const headers = new Headers({ 'gatehouse-console': '1' });
     if (token) headers.set('authorization', `Bearer ${token}`);
@@ -62,8 +62,8 @@ export async function send<Body>(
 export async function api<Body>(
   method: string,
   path: string,
-  request?: Request<Body>,
-): Promise<Answer<Body>> {
+  request?: ApiRequest<Body>,
+): Promise<ApiResponse<Body>> {
   let answer = await send(method, `/api${path}`, request);
   if (!answer.ok && answer.error === 'invalid_token') {
     const renewed = await (renewing ??= renew().finally(() => (renewing = undefined)));
@@ -75,7 +75,7 @@ export async function api<Body>(
 }
 
 /** A refresh token may be good only once, so tabs take turns. */
-async function renew(): Promise<Answer<unknown>> {
+async function renew(): Promise<ApiResponse<unknown>> {
   const ask = () => send('POST', '/session/renewal');
   return isSecureContext ? navigator.locks.request('gatehouse renewal', ask) : ask();
 }

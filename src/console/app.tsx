@@ -1,5 +1,5 @@
 import { useEffect, useRef, useState } from 'preact/hooks';
-import type { Approval, CountedPage, Drift, Me, Page } from '../http/admin/types.ts';
+import type { ApprovalView, CountedPage, Drift, Me, Page } from '../admin/types.ts';
 import { useLive, usePaged } from './live.ts';
 import { AccessPage } from './pages/access.tsx';
 import { ApprovalsPage } from './pages/approvals.tsx';
@@ -47,7 +47,7 @@ function Console({ first, onSignOut }: { first: Me; onSignOut: () => Promise<voi
   // Roles change with the config, and another tab can change who is signed in.
   const live = useLive<Me>('/me');
   const me = live.data ?? first;
-  const approvals = usePaged<Page<Approval<string>>>('/approvals', { arguments: 'text' });
+  const approvals = usePaged<Page<ApprovalView<string>>>('/approvals', { arguments: 'text' });
   const drift = useLive<CountedPage<Drift>>(me.may.view ? '/drift' : undefined).data;
   const held = approvals.data?.items.length
     ? `${approvals.data.items.length}${approvals.next ? '+' : ''}`

@@ -9,13 +9,13 @@ function withStorage<Result>(work: (storage: Storage) => Result): Result | undef
   }
 }
 
-export interface Draft {
+export interface ControlDraft {
   readonly value: string;
   readonly set: (value: string) => void;
 }
 
 /** Typed text that outlasts a change of page, a reload and a new sign-in, within one tab. */
-export function useDraft(key: string): Draft {
+export function useDraft(key: string): ControlDraft {
   const [value, setValue] = useState(() => withStorage((storage) => storage.getItem(key)) ?? '');
   const set = (next: string) => {
     setValue(next);

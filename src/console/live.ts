@@ -1,7 +1,7 @@
 import { useEffect, useState } from 'preact/hooks';
-import type { Page } from '../http/admin/types.ts';
+import type { Page } from '../admin/types.ts';
 import { api, now, withQuery } from './api.ts';
-import type { Answer } from './api.ts';
+import type { ApiResponse } from './api.ts';
 
 const INTERVAL = 1500;
 const LONGEST_INTERVAL = 5000;
@@ -10,7 +10,7 @@ const HIDDEN_INTERVAL = 20_000;
 export interface Live<Body> {
   /** The last good answer, which stays through an outage. */
   readonly data: Body | undefined;
-  readonly failure: (Answer<Body> & { ok: false }) | undefined;
+  readonly failure: (ApiResponse<Body> & { ok: false }) | undefined;
   readonly refresh: () => void;
 }
 
@@ -24,7 +24,7 @@ export function useLive<Body>(
 
   useEffect(() => {
     if (path === undefined) return undefined;
-    let last: Answer<Body> | undefined;
+    let last: ApiResponse<Body> | undefined;
     let timer: number | undefined;
     let latest = 0;
     const poll = async () => {

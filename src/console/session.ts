@@ -1,11 +1,11 @@
 import { useEffect, useState } from 'preact/hooks';
-import type { Me, SignInOffer } from '../http/admin/types.ts';
+import type { Me, SignInOffer } from '../admin/types.ts';
 import { api, send, sessionEnded } from './api.ts';
 import { forgetDrafts } from './drafts.ts';
 import { confirmed, notify } from './parts/overlays.tsx';
 import { nameOf } from './words.ts';
 
-export type Standing =
+export type SessionState =
   | { readonly state: 'loading' }
   | { readonly state: 'in'; readonly me: Me }
   | { readonly state: 'out'; readonly issuer: string | undefined; readonly problem: string | undefined };
@@ -32,7 +32,7 @@ async function present(pasted: string, replace: boolean): Promise<string | undef
 }
 
 export function useSession() {
-  const [standing, setStanding] = useState<Standing>({ state: 'loading' });
+  const [standing, setStanding] = useState<SessionState>({ state: 'loading' });
 
   async function look(problem?: string, byLink = false): Promise<void> {
     const [me, offer] = await Promise.all([api<Me>('GET', '/me'), send<SignInOffer>('GET', '/session')]);

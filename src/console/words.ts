@@ -1,4 +1,4 @@
-import type { Actor } from '../http/admin/types.ts';
+import type { Actor } from '../admin/types.ts';
 
 const UNITS = [
   ['d', 86_400_000],

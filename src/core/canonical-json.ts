@@ -1,6 +1,6 @@
 import { InexactNumber } from './json.ts';
 import type { Json } from './json.ts';
-import { sameItems } from './same-items.ts';
+import { sameItems } from './collections/same-items.ts';
 
 /** An object's keys as they came, and in sorted order, each with the text that goes before its value. */
 interface Shape {

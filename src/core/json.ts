@@ -1,6 +1,10 @@
 /** A JSON number that a double cannot hold exactly, kept as it was written. */
 export class InexactNumber {
-  constructor(readonly literal: string) {}
+  readonly literal: string;
+
+  constructor(literal: string) {
+    this.literal = literal;
+  }
 }
 
 export type Json = null | boolean | number | string | InexactNumber | Json[] | JsonObject;

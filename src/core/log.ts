@@ -1,11 +1,11 @@
-type Line = (fields: object, message: string) => void;
+type LogMethod = (fields: object, message: string) => void;
 
 /** The part of pino that the product uses. */
 export interface Log {
-  debug: Line;
-  info: Line;
-  warn: Line;
-  error: Line;
+  debug: LogMethod;
+  info: LogMethod;
+  warn: LogMethod;
+  error: LogMethod;
 }
 
 /** Only an error's words are ever logged: the objects that libraries throw can hold tokens and claims. */

@@ -22,11 +22,14 @@ export class Speller {
   readonly #meant = new Map<string, string | undefined>();
   #byLowerCase: Map<string, string> | undefined;
   #comparisons = 0;
+  readonly #known: Iterable<string>;
 
-  constructor(private readonly known: Iterable<string>) {}
+  constructor(known: Iterable<string>) {
+    this.#known = known;
+  }
 
   likelyMeant(word: string): string | undefined {
-    const known = (this.#byLowerCase ??= new Map([...this.known].map((each) => [each.toLowerCase(), each])));
+    const known = (this.#byLowerCase ??= new Map([...this.#known].map((each) => [each.toLowerCase(), each])));
     const lower = word.toLowerCase();
     if (known.has(lower) || known.size === 0) return known.get(lower);
     if (!this.#meant.has(lower) && this.#comparisons < MAX_COMPARISONS) {
@@ -52,11 +55,10 @@ export class KnownNames {
   readonly #names: ReadonlySet<string>;
   readonly #speller: Speller;
   readonly #choice: string | undefined;
+  readonly #what: string;
 
-  constructor(
-    private readonly what: string,
-    names: readonly string[],
-  ) {
+  constructor(what: string, names: readonly string[]) {
+    this.#what = what;
     this.#names = new Set(names);
     this.#speller = new Speller(names);
     const shown = names.length > 10 ? [...names.slice(0, 10), '…'] : names;
@@ -68,7 +70,7 @@ export class KnownNames {
     for (const [index, name] of (names ?? []).entries()) {
       if (this.#names.has(name)) continue;
       const fix = this.#speller.didYouMean(name) ?? this.#choice;
-      yield { path: [...path, index], message: `there is no ${this.what} "${name}"`, fix };
+      yield { path: [...path, index], message: `there is no ${this.#what} "${name}"`, fix };
     }
   }
 }

@@ -22,10 +22,14 @@ interface Particulars {
 
 /** A stage's "no". It is returned, never thrown: exceptions are for faults. */
 export class Refusal {
-  constructor(
-    readonly reason: Reason,
-    /** One plain sentence for the caller, which follows "<reason>: ". */
-    readonly message: string,
-    readonly particulars: Particulars = {},
-  ) {}
+  readonly reason: Reason;
+  /** One plain sentence for the caller, which follows "<reason>: ". */
+  readonly message: string;
+  readonly particulars: Particulars;
+
+  constructor(reason: Reason, message: string, particulars: Particulars = {}) {
+    this.reason = reason;
+    this.message = message;
+    this.particulars = particulars;
+  }
 }

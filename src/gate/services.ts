@@ -5,7 +5,7 @@ import type { Keyring } from '../core/keyring.ts';
 import type { Log } from '../core/log.ts';
 import type { Principal } from '../core/principal.ts';
 import type { Reason } from '../core/reasons.ts';
-import type { Oversight } from '../supervision/oversight.ts';
+import type { Supervision } from '../supervision/supervision.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
 import type { Tracer } from '../telemetry/tracing.ts';
 import type { Settings } from './settings.ts';
@@ -21,7 +21,7 @@ export interface Decision {
   readonly arguments: JsonObject | undefined;
 }
 
-export interface Services {
+export interface GateServices {
   /** The settings in force now. */
   readonly settings: () => Settings;
   readonly audit: Audit & {
@@ -29,7 +29,7 @@ export interface Services {
     /** As `append`. It gives a promise only where the result must wait for its record. */
     conclude(attempt: AttemptEntry, outcome: Outcome): Promise<void> | undefined;
   };
-  readonly oversight: Oversight & { readonly ready: boolean };
+  readonly supervision: Supervision & { readonly ready: boolean };
   readonly metrics: Metrics;
   readonly tracer: Tracer | undefined;
   readonly keyring: Keyring;

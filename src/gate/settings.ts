@@ -1,7 +1,7 @@
 import type { AuditArguments } from '../core/audit-entry.ts';
 import type { Tokens } from '../identity/tokens.ts';
 import type { Policy } from '../policy/policy.ts';
-import type { Pins } from '../upstream/pins.ts';
+import type { Pins } from '../upstream/pinning/pins.ts';
 import type { Upstream } from '../upstream/upstream.ts';
 import type { Limits, RouteOptions } from './options.ts';
 

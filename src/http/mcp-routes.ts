@@ -1,10 +1,10 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { FastifyInstance } from 'fastify';
-import { perTurn } from '../core/turn.ts';
+import { perTurn } from '../core/async/turn.ts';
 import type { Gate } from '../gate/gate.ts';
-import { Reply } from '../gate/reply.ts';
+import { Reply } from '../gate/reply/reply.ts';
 import type { Settings } from '../gate/settings.ts';
-import type { Arrival } from '../gate/visit.ts';
+import type { IncomingRequest } from '../gate/request/context.ts';
 
 /** Hands a request to the gate, and returns false if it is not on an upstream's path. */
 export type Entrance = (request: IncomingMessage, response: ServerResponse, headers: string[]) => boolean;
@@ -16,7 +16,7 @@ export function pathOf({ url = '' }: { readonly url?: string | undefined }): str
 
 /** A reload can add and remove upstreams, so their paths are looked up for each request, byte for byte. */
 export function entranceTo(gate: Gate, settingsNow: () => Settings): Entrance {
-  const serve = perTurn((arrival: Arrival) => void gate.serve(arrival));
+  const serve = perTurn((arrival: IncomingRequest) => void gate.serve(arrival));
   return (request, response, headers) => {
     const settings = settingsNow();
     const route = settings.routes.get(pathOf(request));

@@ -3,21 +3,21 @@ import { isObject } from '../core/json.ts';
 import type { Json, JsonObject } from '../core/json.ts';
 import type { Identity } from '../core/principal.ts';
 import { audiencesOf, claimOf, identityOf, USUAL_CLAIMS } from './claims.ts';
-import { Fault } from './faults.ts';
-import type { Witness } from './faults.ts';
+import { TokenFault } from './faults.ts';
+import type { CheckListener } from './faults.ts';
 import type { IssuerOptions } from './options.ts';
 
 export interface Token {
   readonly identity: Identity;
   readonly audiences: readonly string[];
   readonly expiresAt: number;
-  readonly size: Statement['size'];
+  readonly size: VerifiedClaims['size'];
   /** False once the token must be verified again: it has expired, a key was withdrawn, or an answer is old. */
   isCurrent(now: number): boolean;
 }
 
 /** What an issuer has vouched for, by its signature or by its answer. */
-export interface Statement {
+export interface VerifiedClaims {
   readonly claims: JsonObject;
   /** The `typ` header of a JWT. */
   readonly type?: unknown;
@@ -37,11 +37,11 @@ const ID_TOKEN_CLAIMS = ['nonce', 'at_hash', 'c_hash'];
 
 /** The checks that are the same for a JWT and for an opaque token. */
 export function accessTokenOf(
-  statement: Statement,
+  statement: VerifiedClaims,
   options: IssuerOptions,
   now: number,
-  witness?: Witness,
-): Token | Fault {
+  witness?: CheckListener,
+): Token | TokenFault {
   const { claims, size, stands } = statement;
   const untimely = checkLifetime(claims, now);
   if (untimely) return untimely;
@@ -55,14 +55,18 @@ export function accessTokenOf(
   for (const [name, allowed] of Object.entries(options.requiredClaims ?? {})) {
     const value = claimOf(claims, name) ?? null;
     if (!allowed.some((each) => (Array.isArray(value) ? value.includes(each) : value === each)))
-      return new Fault('required_claim', { [name]: value }, { [name]: allowed });
+      return new TokenFault('required_claim', { [name]: value }, { [name]: allowed });
     witness?.('required claims', { [name]: value });
   }
 
   const identity = identityOf(claims, options);
   if (!identity) {
     const names = (options.claims.sub ?? USUAL_CLAIMS.sub).join(' or ');
-    return new Fault('no_subject', `the claims ${Object.keys(claims).join(', ')}`, `a string in ${names}`);
+    return new TokenFault(
+      'no_subject',
+      `the claims ${Object.keys(claims).join(', ')}`,
+      `a string in ${names}`,
+    );
   }
   witness?.('subject', identity.sub);
 
@@ -71,30 +75,30 @@ export function accessTokenOf(
   return { identity, audiences: audiencesOf(claims, options), expiresAt, size, isCurrent };
 }
 
-export function checkAudience({ audiences }: Token, expected: readonly string[]): Fault | undefined {
+export function checkAudience({ audiences }: Token, expected: readonly string[]): TokenFault | undefined {
   for (const audience of audiences) if (expected.includes(audience)) return undefined;
-  return new Fault('audience', audiences, expected);
+  return new TokenFault('audience', audiences, expected);
 }
 
 /** RFC 7519 sections 4.1.4 to 4.1.6. A property test holds this to jose's verdict. */
-function checkLifetime(claims: JsonObject, now: number): Fault | undefined {
+function checkLifetime(claims: JsonObject, now: number): TokenFault | undefined {
   const { exp, nbf } = claims;
-  if (exp === undefined) return new Fault('no_expiry', 'no exp', 'an exp claim');
+  if (exp === undefined) return new TokenFault('no_expiry', 'no exp', 'an exp claim');
   const odd = TIMES.find((name) => claims[name] !== undefined && !Number.isFinite(claims[name]));
-  if (odd) return new Fault('bad_time', { [odd]: claims[odd] }, 'seconds since 1970');
+  if (odd) return new TokenFault('bad_time', { [odd]: claims[odd] }, 'seconds since 1970');
   const present = Math.floor(now / SECOND);
   if (Number(nbf) > present + TOLERANCE_SECONDS)
-    return new Fault('not_yet_valid', `nbf ${timeOf(nbf)}`, `before ${timeOf(present)}`);
+    return new TokenFault('not_yet_valid', `nbf ${timeOf(nbf)}`, `before ${timeOf(present)}`);
   if (Number(exp) <= present - TOLERANCE_SECONDS)
-    return new Fault('expired', `exp ${timeOf(exp)}`, `after ${timeOf(present)}`);
+    return new TokenFault('expired', `exp ${timeOf(exp)}`, `after ${timeOf(present)}`);
   return undefined;
 }
 
-function checkKind({ claims, type }: Statement): Fault | undefined {
-  const other = (seen: unknown) => new Fault('not_access_token', seen, 'an access token');
+function checkKind({ claims, type }: VerifiedClaims): TokenFault | undefined {
+  const other = (seen: unknown) => new TokenFault('not_access_token', seen, 'an access token');
   // RFC 7800. The holder's proof is not checked here, so a stolen token would work.
   if (claims.cnf !== undefined && claims.cnf !== null)
-    return new Fault('bound', 'a cnf claim', 'no cnf claim');
+    return new TokenFault('bound', 'a cnf claim', 'no cnf claim');
   const typed = typeof type === 'string' && ACCESS_TYPE.test(type);
   if (!typed && namesOtherKind(type)) return other({ typ: type });
   const label = LABELS.find((name) => namesOtherKind(claims[name]));

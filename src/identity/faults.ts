@@ -14,7 +14,7 @@ export type Check =
   | 'audience';
 
 /** Is told of each check that a token passes. The gate has none; `doctor` has one. */
-export type Witness = (check: Check, seen: unknown) => void;
+export type CheckListener = (check: Check, seen: unknown) => void;
 
 /** Callers and audit records get fixed words, so that neither repeats anything from a token. */
 const invalid = (check: Check, why: string) => ({
@@ -67,12 +67,16 @@ export const FAULTS = {
 export type FaultCode = keyof typeof FAULTS;
 
 /** Why one token fails. `seen` and `expected` are for the operator, and never hold the token itself. */
-export class Fault {
-  constructor(
-    readonly code: FaultCode,
-    readonly seen: unknown,
-    readonly expected: unknown,
-  ) {}
+export class TokenFault {
+  readonly code: FaultCode;
+  readonly seen: unknown;
+  readonly expected: unknown;
+
+  constructor(code: FaultCode, seen: unknown, expected: unknown) {
+    this.code = code;
+    this.seen = seen;
+    this.expected = expected;
+  }
 
   get refusal(): Refusal {
     return FAULTS[this.code].refusal;

@@ -1,18 +1,18 @@
-import { Connection } from '../core/issuer-connection.ts';
+import { IssuerConnection } from '../oauth/issuer-connection.ts';
 import { accessTokenOf, checkAudience } from './access-token.ts';
-import type { Statement, Token } from './access-token.ts';
-import { Fault } from './faults.ts';
-import type { Witness } from './faults.ts';
-import { Introspection } from './introspection.ts';
-import { readJwt, resemblesJwt, verifyJwt } from './jwt.ts';
-import type { Eventually } from './jwt.ts';
-import { KeySet } from './key-set.ts';
-import type { KeyServices } from './key-set.ts';
+import type { VerifiedClaims, Token } from './access-token.ts';
+import { TokenFault } from './faults.ts';
+import type { CheckListener } from './faults.ts';
+import { Introspection } from './introspection/introspection.ts';
+import { readJwt, resemblesJwt, verifyJwt } from './jwt/jwt.ts';
+import type { Eventually } from './jwt/jwt.ts';
+import { KeySet } from './jwt/key-set.ts';
+import type { KeyServices } from './jwt/key-set.ts';
 import type { IssuerOptions } from './options.ts';
 
 export interface Issuer {
   readonly options: IssuerOptions;
-  readonly connection: Connection;
+  readonly connection: IssuerConnection;
   readonly keys: KeySet;
   readonly introspection: Introspection | undefined;
 }
@@ -22,7 +22,7 @@ interface Examination {
   readonly known?: boolean;
   /** A token that is meant for none of these counts as a bad one. */
   readonly audiences?: readonly string[];
-  readonly witness?: Witness;
+  readonly witness?: CheckListener;
 }
 
 const OPAQUE = /^[!-~]{1,4096}$/;
@@ -33,15 +33,17 @@ export class Issuers {
   /** Those that take opaque tokens, the longest prefix first. */
   readonly #introspecting: readonly (readonly [Introspection, IssuerOptions])[];
   #closed = false;
+  readonly #services: KeyServices;
 
   constructor(
     settings: readonly IssuerOptions[],
-    private readonly services: KeyServices,
+    services: KeyServices,
     onNewKey = () => {},
     earlier?: Issuers,
   ) {
+    this.#services = services;
     const all = settings.map((options) => {
-      const connection = new Connection(options.ca);
+      const connection = new IssuerConnection(options.ca);
       const keys = new KeySet(options, connection, services, onNewKey);
       const before = earlier?.byUrl.get(options.issuer);
       if (before) keys.inherit(before.keys);
@@ -67,7 +69,7 @@ export class Issuers {
   }
 
   /** Every check but the audience's. A JWT, good or bad, is never sent anywhere. */
-  examine(token: string, examination: Examination = {}): Eventually<Token | Fault> {
+  examine(token: string, examination: Examination = {}): Eventually<Token | TokenFault> {
     return resemblesJwt(token) ? this.#jwt(token, examination) : this.#opaque(token, examination);
   }
 
@@ -76,13 +78,13 @@ export class Issuers {
     for (const { keys } of this.byUrl.values()) keys.close();
   }
 
-  #jwt(token: string, { witness }: Examination): Eventually<Token | Fault> {
+  #jwt(token: string, { witness }: Examination): Eventually<Token | TokenFault> {
     const jwt = readJwt(token);
-    if (jwt instanceof Fault) return jwt;
+    if (jwt instanceof TokenFault) return jwt;
     witness?.('format', 'a JWT');
     const { iss } = jwt.claims;
     const issuer = typeof iss === 'string' && this.byUrl.get(iss);
-    if (!issuer) return new Fault('unknown_issuer', iss, [...this.byUrl.keys()]);
+    if (!issuer) return new TokenFault('unknown_issuer', iss, [...this.byUrl.keys()]);
     witness?.('issuer', iss);
     const statement = verifyJwt(jwt, issuer.keys, witness);
     return statement instanceof Promise
@@ -90,11 +92,15 @@ export class Issuers {
       : this.#accept(statement, issuer.options, witness);
   }
 
-  async #opaque(token: string, { known, audiences = [], witness }: Examination): Promise<Token | Fault> {
+  async #opaque(token: string, { known, audiences = [], witness }: Examination): Promise<Token | TokenFault> {
     const owner = this.#introspecting.find(([{ prefix }]) => token.startsWith(prefix));
     if (!owner || !OPAQUE.test(token)) {
       const others = this.#introspecting.map(([{ prefix }]) => `up to 4096 characters like ${prefix}*`);
-      return new Fault('opaque', `${token.length} opaque characters`, ['a JWT', ...others].join(', or '));
+      return new TokenFault(
+        'opaque',
+        `${token.length} opaque characters`,
+        ['a JWT', ...others].join(', or '),
+      );
     }
     const [introspection, options] = owner;
     witness?.('format', 'opaque');
@@ -102,15 +108,20 @@ export class Issuers {
     const busy = !known && introspection.reserve();
     if (busy) return busy;
     const verdict = this.#accept(await introspection.ask(token, witness), options, witness);
-    if (!known && !(verdict instanceof Fault) && !checkAudience(verdict, audiences)) introspection.release();
+    if (!known && !(verdict instanceof TokenFault) && !checkAudience(verdict, audiences))
+      introspection.release();
     return verdict;
   }
 
-  #accept(statement: Statement | Fault, options: IssuerOptions, witness?: Witness): Token | Fault {
-    if (statement instanceof Fault) return statement;
+  #accept(
+    statement: VerifiedClaims | TokenFault,
+    options: IssuerOptions,
+    witness?: CheckListener,
+  ): Token | TokenFault {
+    if (statement instanceof TokenFault) return statement;
     const { claims, type, size, stands } = statement;
     // A reload replaces the issuers, and what the old ones said goes with them.
     const whileOpen = (now: number) => !this.#closed && stands(now);
-    return accessTokenOf({ claims, type, size, stands: whileOpen }, options, this.services.clock(), witness);
+    return accessTokenOf({ claims, type, size, stands: whileOpen }, options, this.#services.clock(), witness);
   }
 }

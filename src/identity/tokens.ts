@@ -1,16 +1,16 @@
 import { LRUCache } from 'lru-cache';
 import { bearerOf, tokenDigest } from '../core/bearer.ts';
-import { BusyMap } from '../core/busy-map.ts';
+import { BusyMap } from '../core/collections/busy-map.ts';
 import { SECOND } from '../core/clock.ts';
 import { principalKey } from '../core/principal.ts';
 import type { Actor } from '../core/principal.ts';
 import { Refusal } from '../core/refusal.ts';
 import { checkAudience } from './access-token.ts';
 import type { Token } from './access-token.ts';
-import { Fault } from './faults.ts';
+import { TokenFault } from './faults.ts';
 import { Issuers } from './issuers.ts';
-import type { Eventually } from './jwt.ts';
-import type { KeyServices } from './key-set.ts';
+import type { Eventually } from './jwt/jwt.ts';
+import type { KeyServices } from './jwt/key-set.ts';
 import type { IssuerOptions } from './options.ts';
 
 export type { Token };
@@ -31,13 +31,11 @@ export class Tokens {
   /** Like the strays, these are apart from the good ones, so that a flood cannot push those out. */
   readonly #refused = new LRUCache<string, { refusal: Refusal; until: number }>({ max: 10_000 });
   readonly #examining = new BusyMap<string, Promise<Token | Refusal>>();
+  readonly #services: KeyServices;
 
   /** `earlier` is what a reload replaces. Its keys serve until they can be fetched again. */
-  constructor(
-    issuers: readonly IssuerOptions[],
-    private readonly services: KeyServices,
-    earlier?: Tokens,
-  ) {
+  constructor(issuers: readonly IssuerOptions[], services: KeyServices, earlier?: Tokens) {
+    this.#services = services;
     this.#issuers = new Issuers(issuers, services, () => this.#refused.clear(), earlier && earlier.#issuers);
   }
 
@@ -61,7 +59,7 @@ export class Tokens {
     const bearer = bearerOf(authorization);
     if (!bearer) return MISSING_TOKEN;
     const key = tokenDigest(bearer);
-    const now = this.services.clock();
+    const now = this.#services.clock();
     const known = this.#verified.get(key);
     if (known?.isCurrent(now)) return checkAudience(known, audiences)?.refusal ?? known;
 
@@ -93,8 +91,8 @@ export class Tokens {
     return examining;
   }
 
-  #settle(key: string, verdict: Token | Fault): Token | Refusal {
-    return verdict instanceof Fault ? this.#refuse(key, verdict.refusal) : verdict;
+  #settle(key: string, verdict: Token | TokenFault): Token | Refusal {
+    return verdict instanceof TokenFault ? this.#refuse(key, verdict.refusal) : verdict;
   }
 
   /** A token earns its place among the good ones by being brought to an audience of its own. */
@@ -109,7 +107,7 @@ export class Tokens {
     const isFinal = refusal.reason === 'invalid_token';
     // Through an outage a token stays known, so that it is first in line when the issuer is back.
     if (isFinal) this.#verified.delete(key);
-    const until = this.services.clock() + (isFinal ? REMEMBER_REFUSAL : REMEMBER_OUTAGE);
+    const until = this.#services.clock() + (isFinal ? REMEMBER_REFUSAL : REMEMBER_OUTAGE);
     this.#refused.set(key, { refusal, until });
     return refusal;
   }

@@ -1,4 +1,4 @@
-import { foldKey } from '../core/fold.ts';
+import { foldKey } from '../core/text/fold.ts';
 import { isObject } from '../core/json.ts';
 import type { Json, JsonObject } from '../core/json.ts';
 import { LISTS, META } from './vocabulary.ts';

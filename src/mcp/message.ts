@@ -3,8 +3,8 @@ import { isObject } from '../core/json.ts';
 import type { Json, JsonObject } from '../core/json.ts';
 import { Refusal } from '../core/refusal.ts';
 import { ambiguityIn, hasPrototypeKey } from './ambiguous-keys.ts';
-import { exactValue, parseJson } from './json-read.ts';
-import { rawMember } from './json-scan.ts';
+import { exactValue, parseJson } from './json/read.ts';
+import { rawMember } from './json/scan.ts';
 
 export type RequestId = string | number;
 

@@ -1,5 +1,5 @@
 import { RE2JS } from 're2js';
-import { foldCase, foldKey } from '../core/fold.ts';
+import { foldCase, foldKey } from '../core/text/fold.ts';
 import { decode, looseForms, withoutQuery } from './uri.ts';
 
 export type Variables = Record<string, string>;
@@ -131,13 +131,14 @@ class Matcher {
   /** Literal text and slot numbers, in turn. */
   readonly #parts: string[];
   #regex: RegExp | RE2JS | undefined;
+  readonly #slots: readonly Slot[];
+  readonly #ambiguous: boolean;
+  readonly #ignoreCase: boolean;
 
-  constructor(
-    sample: string,
-    private readonly slots: readonly Slot[],
-    private readonly ambiguous: boolean,
-    private readonly ignoreCase: boolean,
-  ) {
+  constructor(sample: string, slots: readonly Slot[], ambiguous: boolean, ignoreCase: boolean) {
+    this.#slots = slots;
+    this.#ambiguous = ambiguous;
+    this.#ignoreCase = ignoreCase;
     this.#parts = sample.split(STAND_IN);
   }
 
@@ -155,7 +156,9 @@ class Matcher {
     const regex = this.#compiled();
     const values = regex instanceof RegExp ? regex.exec(uri) : undefined;
     if (!values) return undefined;
-    const names = this.#parts.filter((_, at) => at % 2 === 1).map((index) => this.slots[Number(index)]?.name);
+    const names = this.#parts
+      .filter((_, at) => at % 2 === 1)
+      .map((index) => this.#slots[Number(index)]?.name);
     return Object.fromEntries(names.flatMap((name, at) => (name ? [[name, values[at + 1] ?? '']] : [])));
   }
 
@@ -163,14 +166,14 @@ class Matcher {
     if (this.#regex) return this.#regex;
     const pieces = this.#parts.map((part, at) => {
       if (at % 2 === 0) return part.replaceAll(/[$()*+.?[\\\]^{|}]/g, '\\$&');
-      const slot = this.slots[Number(part)];
+      const slot = this.#slots[Number(part)];
       return slot?.wide ? `(.${slot.name ? '+' : '*'})` : '([^/]+)';
     });
     const source = `^${pieces.join('')}$`;
     // Backtracking takes linear time only where the slots can be filled in one way.
-    this.#regex = this.ambiguous
+    this.#regex = this.#ambiguous
       ? RE2JS.compile(source, RE2JS.DOTALL)
-      : new RegExp(source, this.ignoreCase ? 'is' : 's');
+      : new RegExp(source, this.#ignoreCase ? 'is' : 's');
     return this.#regex;
   }
 }

@@ -55,7 +55,7 @@ const plainEntry = entry.parse({ permission: '*' });
 export const entryOptions = z.union([entry, text.transform((permission) => ({ ...plainEntry, permission }))]);
 
 /** The part of an upstream's settings that prices its capabilities. */
-export const priceListShape = {
+export const capabilityShape = {
   scopes: listOf(scope).default([]).describe('OAuth scopes that every request needs.'),
   tools: z.record(text, entryOptions).default({}).describe('By name, or by a pattern with *.'),
   prompts: z.record(text, entryOptions).default({}).describe('By name, or by a pattern with *.'),
@@ -100,11 +100,11 @@ export type EntryOptions = z.output<typeof entry>;
 export type GuardInput = z.input<typeof guardOptions>;
 export type GuardOptions = z.output<typeof guardOptions>;
 export type ControlOptions = z.output<typeof controlOptions>;
-export type PriceListOptions = z.output<z.ZodObject<typeof priceListShape>>;
+export type CapabilityOptions = z.output<z.ZodObject<typeof capabilityShape>>;
 
 export interface PolicyOptions extends z.output<z.ZodObject<typeof policyShape>> {
   readonly issuers: readonly { readonly issuer: string; readonly samePeopleAs?: string | undefined }[];
-  readonly upstreams: Readonly<Record<string, PriceListOptions>>;
+  readonly upstreams: Readonly<Record<string, CapabilityOptions>>;
   /** Without the admin API nobody can approve. */
   readonly admin?: object | undefined;
 }

@@ -2,12 +2,12 @@ import { LRUCache } from 'lru-cache';
 import { createPrincipal } from '../core/principal.ts';
 import type { Identity, Principal } from '../core/principal.ts';
 import type { Path } from '../core/problem.ts';
-import { sameItems } from '../core/same-items.ts';
-import { Access } from './access.ts';
-import type { Approvable, PriceLists } from './access.ts';
-import type { Guard } from './guard.ts';
-import { MatchIndex } from './match.ts';
-import type { LinkedIssuers } from './match.ts';
+import { sameItems } from '../core/collections/same-items.ts';
+import { Access } from './evaluate/access.ts';
+import type { Approvable, CapabilityTables } from './evaluate/access.ts';
+import type { Guard } from './compile/guard.ts';
+import { MatchIndex } from './compile/match.ts';
+import type { LinkedIssuers } from './compile/match.ts';
 import type { RuleOptions } from './options.ts';
 
 export interface Rule extends RuleOptions {
@@ -20,12 +20,12 @@ export interface Grants {
   readonly granting: MatchIndex<Rule>;
   readonly denying: MatchIndex<Rule>;
   readonly issuers: LinkedIssuers;
-  readonly upstreams: ReadonlyMap<string, PriceLists>;
+  readonly upstreams: ReadonlyMap<string, CapabilityTables>;
   readonly approvable: Approvable;
 }
 
 /** Where an identity stands under a policy, and the rules behind that. */
-export interface Standing {
+export interface ResolvedPrincipal {
   readonly principal: Principal;
   readonly granting: readonly Rule[];
   readonly denying: readonly Rule[];
@@ -36,17 +36,18 @@ export interface Standing {
 /** A policy never changes. A reload or a new control makes another, so nothing cached outlives it. */
 export class Policy {
   readonly #guardIndex: MatchIndex<Guard>;
-  readonly #standings = new WeakMap<Identity, Standing>();
+  readonly #resolved = new WeakMap<Identity, ResolvedPrincipal>();
   /** The latest standing of each set of a principal's own fields. */
-  readonly #latest = new LRUCache<string, Standing>({
+  readonly #latest = new LRUCache<string, ResolvedPrincipal>({
     maxSize: 16 * 2 ** 20,
-    sizeCalculation: (standing, fields) => bytesOf(standing, fields) * (1 + this.grants.upstreams.size),
+    sizeCalculation: (resolved, fields) => bytesOf(resolved, fields) * (1 + this.grants.upstreams.size),
   });
+  readonly grants: Grants;
+  readonly guards: readonly Guard[];
 
-  constructor(
-    readonly grants: Grants,
-    readonly guards: readonly Guard[],
-  ) {
+  constructor(grants: Grants, guards: readonly Guard[]) {
+    this.grants = grants;
+    this.guards = guards;
     this.#guardIndex = new MatchIndex(guards, true, grants.issuers);
   }
 
@@ -55,27 +56,27 @@ export class Policy {
     return new Policy(this.grants, [...this.guards, ...guards]);
   }
 
-  standingOf(identity: Identity): Standing {
-    let standing = this.#standings.get(identity);
-    if (!standing) this.#standings.set(identity, (standing = this.#resolve(identity)));
-    return standing;
+  resolve(identity: Identity): ResolvedPrincipal {
+    let resolved = this.#resolved.get(identity);
+    if (!resolved) this.#resolved.set(identity, (resolved = this.#resolve(identity)));
+    return resolved;
   }
 
   accessOf(identity: Identity, upstream: string): Access {
-    const { principal, guards, byUpstream } = this.standingOf(identity);
+    const { principal, guards, byUpstream } = this.resolve(identity);
     let access = byUpstream.get(upstream);
     if (!access) {
-      const prices = this.grants.upstreams.get(upstream);
-      if (!prices) throw new Error(`there is no upstream named ${upstream}`);
-      const applying = guards.filter(({ options }) => options.upstreams?.includes(upstream) ?? true);
-      access = new Access(principal, upstream, prices, applying, this.grants.approvable);
+      const tables = this.grants.upstreams.get(upstream);
+      if (!tables) throw new Error(`there is no upstream named ${upstream}`);
+      const applying = guards.filter((guard) => guard.coversUpstream(upstream));
+      access = new Access(principal, upstream, tables, applying, this.grants.approvable);
       byUpstream.set(upstream, access);
     }
     return access;
   }
 
   /** A new token that changes nothing gets the standing of the last, and with it all that was derived from that. */
-  #resolve(identity: Identity): Standing {
+  #resolve(identity: Identity): ResolvedPrincipal {
     const granting = this.grants.granting.matching(identity);
     const denying = this.grants.denying.matching(identity);
     const guards = this.#guardIndex.matching(identity);
@@ -93,14 +94,14 @@ export class Policy {
     const roles = denying.length > 0 ? [] : distinct(granting.flatMap((rule) => rule.role ?? []));
     const permissions = distinct(roles.flatMap((role) => this.grants.roles.get(role) ?? []));
     const principal = createPrincipal({ issuer, sub, email, domain, client, roles, permissions, scopes });
-    const standing = { principal, granting, denying, guards, byUpstream: new Map<string, Access>() };
-    this.#latest.set(fields, standing);
-    return standing;
+    const resolved = { principal, granting, denying, guards, byUpstream: new Map<string, Access>() };
+    this.#latest.set(fields, resolved);
+    return resolved;
   }
 }
 
 /** An estimate. Each upstream that is used adds about as much again: an access, and perhaps a signed header. */
-function bytesOf({ granting, denying, guards, principal }: Standing, fields: string): number {
+function bytesOf({ granting, denying, guards, principal }: ResolvedPrincipal, fields: string): number {
   const rules = granting.length + denying.length + guards.length;
   return 1200 + 2 * fields.length + 8 * rules + 40 * (principal.roles.length + principal.permissions.length);
 }

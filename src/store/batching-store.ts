@@ -1,15 +1,15 @@
 import type { Clock } from '../core/clock.ts';
 import { describeError } from '../core/log.ts';
-import type { Engine, Operation, Reply } from './engine.ts';
+import type { Engine, Operation, EngineReply } from './engine.ts';
 import { StoreError } from './store.ts';
-import type { Entry, Range, Step, Store } from './store.ts';
+import type { StoreEntry, Range, Step, Store } from './store.ts';
 
 /** Keeps one batch from holding up the event loop, or Redis, for more than some milliseconds. */
 const MAX_BATCH = 1000;
 
-interface Request {
+interface QueuedOperation {
   readonly operation: Operation;
-  resolve(reply: Reply): void;
+  resolve(reply: EngineReply): void;
   reject(error: StoreError): void;
 }
 
@@ -17,7 +17,7 @@ interface Request {
 export class BatchingStore implements Store {
   readonly #engine: Engine;
   readonly #clock: Clock;
-  readonly #queue: Request[] = [];
+  readonly #queue: QueuedOperation[] = [];
   #closed = false;
 
   constructor(engine: Engine, clock: Clock) {
@@ -29,9 +29,9 @@ export class BatchingStore implements Store {
     return (await this.#request<string | null>({ op: 'get', key })) ?? undefined;
   }
 
-  async list(range: Range): Promise<Entry[]> {
+  async list(range: Range): Promise<StoreEntry[]> {
     const flat = await this.#request<string[]>({ op: 'list', ...range });
-    const entries: Entry[] = [];
+    const entries: StoreEntry[] = [];
     for (let at = 0; at < flat.length; at += 2) {
       entries.push({ key: flat[at] as string, value: flat[at + 1] as string });
     }
@@ -60,9 +60,9 @@ export class BatchingStore implements Store {
     this.#engine.close();
   }
 
-  #request<Result extends Reply>(operation: Operation): Promise<Result> {
+  #request<Result extends EngineReply>(operation: Operation): Promise<Result> {
     if (this.#closed) return Promise.reject(new StoreError('the store is closed'));
-    return new Promise<Reply>((resolve, reject) => {
+    return new Promise<EngineReply>((resolve, reject) => {
       if (this.#queue.push({ operation, resolve, reject }) === 1) setImmediate(this.#dispatch);
     }) as Promise<Result>;
   }
@@ -73,7 +73,7 @@ export class BatchingStore implements Store {
     void this.#run(batch);
   };
 
-  async #run(batch: readonly Request[]): Promise<void> {
+  async #run(batch: readonly QueuedOperation[]): Promise<void> {
     try {
       const operations = batch.map(({ operation }) => operation);
       const replies = await this.#engine.run(operations, this.#clock());

@@ -15,11 +15,11 @@ export type Operation =
   | { readonly op: 'prune'; readonly limit: number };
 
 /** A value or null; keys and values in turn; a count; the index of the step that failed, or -1. */
-export type Reply = string | null | string[] | number;
+export type EngineReply = string | null | string[] | number;
 
 /** A database that runs a batch of operations, in order and with nothing between them. */
 export interface Engine {
-  run(operations: readonly Operation[], now: number): Reply[] | Promise<Reply[]>;
+  run(operations: readonly Operation[], now: number): EngineReply[] | Promise<EngineReply[]>;
   close(): void;
 }
 

@@ -1,7 +1,7 @@
 import { isIP } from 'node:net';
 import { createClient } from '@redis/client';
 import { FORMAT, FormatError } from './engine.ts';
-import type { Operation, Reply } from './engine.ts';
+import type { Operation, EngineReply } from './engine.ts';
 import type { RedisOptions } from './options.ts';
 import { SCRIPT } from './redis-script.ts';
 
@@ -47,11 +47,11 @@ export class RedisConnection {
     this.#skew = Number(seconds) * 1000 + Number(micros) / 1000 - performance.now();
   }
 
-  async run(operations: readonly Operation[], now: number): Promise<Reply[]> {
+  async run(operations: readonly Operation[], now: number): Promise<EngineReply[]> {
     const deadline = Math.floor(performance.now() + this.#skew + this.#options.timeout);
     const args = [String(now), String(deadline), JSON.stringify(operations)];
     const command = ['EVALSHA', this.#scriptId, String(this.#keys.length), ...this.#keys, ...args];
-    const [time, ...replies] = await this.send<[number, ...Reply[]]>(command);
+    const [time, ...replies] = await this.send<[number, ...EngineReply[]]>(command);
     // A reply that waited for a busy event loop would set the estimate back, so it only falls slowly.
     this.#skew = Math.max(time - performance.now(), this.#skew - 1);
     if (replies.length < operations.length) throw new Error('Redis took up the request too late');

@@ -1,7 +1,7 @@
 import { describeError } from '../core/log.ts';
 import type { Log } from '../core/log.ts';
 import { FormatError } from './engine.ts';
-import type { Engine, Operation, Reply } from './engine.ts';
+import type { Engine, Operation, EngineReply } from './engine.ts';
 import type { RedisOptions } from './options.ts';
 import { describeRedis, RedisConnection } from './redis-connection.ts';
 
@@ -29,7 +29,7 @@ export class RedisEngine implements Engine {
     throw error;
   }
 
-  async run(operations: readonly Operation[], now: number): Promise<Reply[]> {
+  async run(operations: readonly Operation[], now: number): Promise<EngineReply[]> {
     const connection = this.#connection;
     if (!connection || !this.#ready) throw new Error(`${describeRedis(this.#options)}: ${this.#problem}`);
     try {

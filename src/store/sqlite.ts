@@ -1,7 +1,7 @@
 import { join } from 'node:path';
 import Database from 'libsql';
 import { FORMAT, FormatError, LAST } from './engine.ts';
-import type { Engine, Operation, Reply } from './engine.ts';
+import type { Engine, Operation, EngineReply } from './engine.ts';
 import { ensurePrivateFile } from './private-file.ts';
 import type { Range, Step } from './store.ts';
 
@@ -70,7 +70,7 @@ export class SqliteEngine implements Engine {
     this.#changes = prepareAll(CHANGES, (sql) => db.prepare(sql));
   }
 
-  run(operations: readonly Operation[], now: number): Reply[] {
+  run(operations: readonly Operation[], now: number): EngineReply[] {
     this.#now = now;
     const writes = operations.some(({ op }) => op === 'transact' || op === 'prune');
     if (writes) this.#beginWriting();
@@ -106,7 +106,7 @@ export class SqliteEngine implements Engine {
     this.#locked = false;
   }
 
-  #perform(operation: Operation): Reply {
+  #perform(operation: Operation): EngineReply {
     switch (operation.op) {
       case 'get':
         return this.#get(operation.key) ?? null;

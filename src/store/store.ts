@@ -1,4 +1,4 @@
-export interface Entry {
+export interface StoreEntry {
   readonly key: string;
   readonly value: string;
 }
@@ -39,7 +39,7 @@ export type Step =
  */
 export interface Store {
   get(key: string): Promise<string | undefined>;
-  list(range: Range): Promise<Entry[]>;
+  list(range: Range): Promise<StoreEntry[]>;
   /** Expired records count until they are pruned. */
   count(prefix: string): Promise<number>;
   /** Tests every condition, then applies every step. Resolves to the first condition that failed, if any. */

@@ -5,7 +5,7 @@ import type { Log } from '../core/log.ts';
 import type { Actor } from '../core/principal.ts';
 import type { Refusal } from '../core/refusal.ts';
 import type { Store } from '../store/store.ts';
-import type { ApprovalPolicy } from './approval-policy.ts';
+import type { ApprovalPolicy } from './approvals/approval-policy.ts';
 import type { SupervisionOptions } from './options.ts';
 
 export type ApprovalEvent = 'opened' | 'approved' | 'denied' | 'expired';
@@ -18,7 +18,7 @@ export interface Meter {
   webhook(outcome: 'delivered' | 'failed' | 'dropped'): void;
 }
 
-export interface Services {
+export interface SupervisionServices {
   readonly store: Store;
   readonly audit: Audit;
   readonly keyring: Keyring;
@@ -34,7 +34,7 @@ export interface Services {
 }
 
 /** What the parts of the supervisor share. */
-export interface Context extends Services {
+export interface Context extends SupervisionServices {
   /** Replaced on reload, so it is read at each use. */
   options: SupervisionOptions;
   readonly personKey: (actor: Actor) => string;

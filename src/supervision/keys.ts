@@ -1,5 +1,5 @@
 import { hash, randomUUID } from 'node:crypto';
-import { keyPer } from '../core/key-per.ts';
+import { keyPer } from '../core/collections/key-per.ts';
 import { principalKey } from '../core/principal.ts';
 import type { Actor } from '../core/principal.ts';
 

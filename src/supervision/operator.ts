@@ -6,28 +6,28 @@ import { Refusal } from '../core/refusal.ts';
 import { controlOptions } from '../policy/options.ts';
 import type { Step } from '../store/store.ts';
 import { auditedChange } from './audited-change.ts';
-import { useOf } from './budgets.ts';
-import type { BudgetUse } from './budgets.ts';
+import { useOf } from './budgets/budgets.ts';
+import type { BudgetUse } from './budgets/budgets.ts';
 import type { Context } from './context.ts';
-import { stopName } from './controls.ts';
-import type { Control, Controls } from './controls.ts';
-import type { Decider } from './deciders.ts';
-import type { ChartPoint, Decision, DecisionQuery, Decisions } from './decisions.ts';
-import type { Inbox, PendingApproval, Ruling, RulingOutcome } from './inbox.ts';
-import type { Mark, Marks } from './marks.ts';
+import { stopName } from './controls/controls.ts';
+import type { Control, Controls } from './controls/controls.ts';
+import type { Decider } from './approvals/deciders.ts';
+import type { ChartPoint, RecentDecision, DecisionQuery, Decisions } from './activity/decisions.ts';
+import type { Inbox, PendingApproval, Ruling, RulingOutcome } from './approvals/inbox.ts';
+import type { Mark, Marks } from './marks/marks.ts';
 import type { Page, PageQuery } from './records.ts';
-import { summarise } from './run-records.ts';
-import type { Run, RunQuery, RunRecord, RunRecords } from './run-records.ts';
-import { asToldToCaller, readTimeline } from './timeline.ts';
-import type { Call } from './timeline.ts';
+import { summarise } from './runs/run-records.ts';
+import type { Run, RunQuery, RunRecord, RunRecords } from './runs/run-records.ts';
+import { asToldToCaller, readTimeline } from './activity/timeline.ts';
+import type { CallSummary } from './activity/timeline.ts';
 
 export interface RunDetail extends Run {
-  readonly timeline: Call[];
+  readonly timeline: CallSummary[];
   readonly budgets: BudgetUse[];
   readonly marks: Mark[];
 }
 
-interface Parts {
+interface OperatorParts {
   readonly runs: RunRecords;
   readonly controls: Controls;
   readonly marks: Marks;
@@ -40,23 +40,26 @@ interface Parts {
  * for someone who may see only their own. No method rejects: a store or trail that is down gives a Refusal.
  */
 export class Operator {
-  constructor(
-    private readonly context: Context,
-    private readonly parts: Parts,
-  ) {}
+  readonly #context: Context;
+  readonly #parts: OperatorParts;
+
+  constructor(context: Context, parts: OperatorParts) {
+    this.#context = context;
+    this.#parts = parts;
+  }
 
   listRuns(query: RunQuery = {}): Promise<Page<Run> | Refusal> {
-    return this.parts.runs.list(query).catch(this.context.fault);
+    return this.#parts.runs.list(query).catch(this.#context.fault);
   }
 
   getRun(id: string, owner?: Actor): Promise<RunDetail | undefined | Refusal> {
     return this.#withRun(id, owner, async (run) => {
-      const { store, clock } = this.context;
+      const { store, clock } = this.#context;
       const account = { principal: run.principal, run: id, now: clock() };
       const [timeline, budgets, marks] = await Promise.all([
         readTimeline(store, id),
         Promise.all(run.budgets.map((budget) => useOf(store, budget, account))),
-        this.parts.marks.of(run.principal),
+        this.#parts.marks.of(run.principal),
       ]);
       return { ...summarise(run), timeline: owner ? timeline.map(asToldToCaller) : timeline, budgets, marks };
     });
@@ -64,11 +67,11 @@ export class Operator {
 
   /** Also for a run that has ended, since its client may be back. `control` is the one to delete to resume. */
   stopRun(id: string, by: Actor, owner?: Actor): Promise<(Run & { control: string }) | undefined | Refusal> {
-    const { runs, controls } = this.parts;
-    const { clock, log, endUpstreamSession } = this.context;
+    const { runs, controls } = this.#parts;
+    const { clock, log, endUpstreamSession } = this.#context;
     return this.#withRun(id, owner, (found) =>
       auditedChange(
-        this.context,
+        this.#context,
         by,
         { action: 'run.stop', target: id, run: id, upstream: found.upstream },
         async () => {
@@ -78,7 +81,7 @@ export class Operator {
             return { run: isOver ? run : { ...run, ...ending }, steps: controls.toStop(run, actorOf(by)) };
           };
           const run = (await runs.update(id, stop)) ?? found;
-          await controls.refresh().catch(this.context.fault);
+          await controls.refresh().catch(this.#context.fault);
           const session = run.state === 'stopped' ? runs.upstreamSession(run) : undefined;
           if (session !== undefined) {
             endUpstreamSession(run.upstream, run.principal, session).catch((error: unknown) =>
@@ -95,7 +98,7 @@ export class Operator {
   }
 
   listControls(query: PageQuery = {}): Promise<Page<Control> | Refusal> {
-    return this.parts.controls.list(query).catch(this.context.fault);
+    return this.#parts.controls.list(query).catch(this.#context.fault);
   }
 
   /** A guard that `controlOptions` does not take gives `invalid_params`. Its CEL is not checked here. */
@@ -107,13 +110,13 @@ export class Operator {
       );
       return new Refusal('invalid_params', problems.join('; '));
     }
-    const control = { name: name.trim(), guard, by: actorOf(by), at: this.context.clock() };
+    const control = { name: name.trim(), guard, by: actorOf(by), at: this.#context.clock() };
     return auditedChange(
-      this.context,
+      this.#context,
       by,
       { action: 'control.put', target: control.name, detail: JSON.stringify(guard) },
       async () => {
-        await this.#applyControls(this.parts.controls.toPut(control));
+        await this.#applyControls(this.#parts.controls.toPut(control));
         return control;
       },
     );
@@ -121,53 +124,53 @@ export class Operator {
 
   /** False when there is no such control. */
   async deleteControl(name: string, by: Actor): Promise<boolean | Refusal> {
-    const control = await this.parts.controls.find(name.trim()).catch(this.context.fault);
+    const control = await this.#parts.controls.find(name.trim()).catch(this.#context.fault);
     if (!control || control instanceof Refusal) return control ?? false;
-    return auditedChange(this.context, by, { action: 'control.delete', target: control.name }, async () => {
-      await this.#applyControls(this.parts.controls.toDelete(control.name));
+    return auditedChange(this.#context, by, { action: 'control.delete', target: control.name }, async () => {
+      await this.#applyControls(this.#parts.controls.toDelete(control.name));
       return true;
     });
   }
 
   listMarks(query: PageQuery = {}): Promise<Page<Mark> | Refusal> {
-    return this.parts.marks.list(query).catch(this.context.fault);
+    return this.#parts.marks.list(query).catch(this.#context.fault);
   }
 
   /** False when there is no such mark. */
   async clearMark(id: string, by: Actor): Promise<boolean | Refusal> {
-    const mark = await this.parts.marks.find(id).catch(this.context.fault);
+    const mark = await this.#parts.marks.find(id).catch(this.#context.fault);
     if (!mark || mark instanceof Refusal) return mark ?? false;
     const detail = `${mark.name} on ${principalKey(mark.principal)}`;
-    return auditedChange(this.context, by, { action: 'mark.clear', target: id, detail }, async () => {
-      await this.parts.marks.clear(mark);
+    return auditedChange(this.#context, by, { action: 'mark.clear', target: id, detail }, async () => {
+      await this.#parts.marks.clear(mark);
       return true;
     });
   }
 
-  listDecisions(query: DecisionQuery = {}): Promise<Page<Decision> | Refusal> {
-    return this.parts.decisions.list(query).catch(this.context.fault);
+  listDecisions(query: DecisionQuery = {}): Promise<Page<RecentDecision> | Refusal> {
+    return this.#parts.decisions.list(query).catch(this.#context.fault);
   }
 
   chart(minutes = 60): Promise<ChartPoint[] | Refusal> {
-    return this.parts.decisions.chart(minutes).catch(this.context.fault);
+    return this.#parts.decisions.chart(minutes).catch(this.#context.fault);
   }
 
   listApprovals(viewer: Principal, query: PageQuery = {}): Promise<Page<PendingApproval> | Refusal> {
-    return this.parts.inbox.list(viewer, query).catch(this.context.fault);
+    return this.#parts.inbox.list(viewer, query).catch(this.#context.fault);
   }
 
   getApproval(id: string, viewer: Principal): Promise<PendingApproval | undefined | Refusal> {
-    return this.parts.inbox.get(id, viewer).catch(this.context.fault);
+    return this.#parts.inbox.get(id, viewer).catch(this.#context.fault);
   }
 
   decide(id: string, ruling: Ruling, by: Decider): Promise<RulingOutcome | Refusal> {
-    return this.parts.inbox.decide(id, ruling, by).catch(this.context.fault);
+    return this.#parts.inbox.decide(id, ruling, by).catch(this.#context.fault);
   }
 
   async #withRun<Result>(id: string, owner: Actor | undefined, work: (run: RunRecord) => Promise<Result>) {
-    const { personKey, fault } = this.context;
+    const { personKey, fault } = this.#context;
     try {
-      const run = await this.parts.runs.find(id);
+      const run = await this.#parts.runs.find(id);
       return run && (!owner || personKey(owner) === personKey(run.principal)) ? await work(run) : undefined;
     } catch (error) {
       return fault(error);
@@ -175,7 +178,7 @@ export class Operator {
   }
 
   async #applyControls(steps: readonly Step[]): Promise<void> {
-    await this.context.store.transact(steps);
-    await this.parts.controls.refresh().catch(this.context.fault);
+    await this.#context.store.transact(steps);
+    await this.#parts.controls.refresh().catch(this.#context.fault);
   }
 }

@@ -1,4 +1,4 @@
-import type { Entry, Range, Step, Store } from '../store/store.ts';
+import type { StoreEntry, Range, Step, Store } from '../store/store.ts';
 import { isId } from './keys.ts';
 
 const DEFAULT_PAGE = 50;
@@ -39,7 +39,7 @@ export function absent(key: string): Step {
 }
 
 /** Every record of a range, fetched `limit` at a time. */
-export async function* scan(store: Store, range: Range): AsyncGenerator<Entry[]> {
+export async function* scan(store: Store, range: Range): AsyncGenerator<StoreEntry[]> {
   for (let { after } = range; ;) {
     const entries = await store.list({ ...range, after });
     if (entries.length > 0) yield entries;
@@ -65,7 +65,7 @@ export async function page<Item>(
   store: Store,
   { prefix, descending }: Pick<Range, 'prefix' | 'descending'>,
   query: PageQuery,
-  pick: (entry: Entry) => Item | undefined | Promise<Item | undefined>,
+  pick: (entry: StoreEntry) => Item | undefined | Promise<Item | undefined>,
 ): Promise<Page<Item>> {
   const { cursor } = query;
   if (cursor && !isId(cursor)) return { items: [] };

@@ -5,24 +5,24 @@ import { principalKey } from '../core/principal.ts';
 import type { Actor } from '../core/principal.ts';
 import { Refusal } from '../core/refusal.ts';
 import type { ControlOptions } from '../policy/options.ts';
-import { ApprovalRecords } from './approval-records.ts';
-import type { Context, Services } from './context.ts';
-import { Controls } from './controls.ts';
-import { Deciders } from './deciders.ts';
-import { Decisions } from './decisions.ts';
-import { Holds } from './holds.ts';
-import { Inbox } from './inbox.ts';
-import { Marks } from './marks.ts';
+import { ApprovalRecords } from './approvals/approval-records.ts';
+import type { Context, SupervisionServices } from './context.ts';
+import { Controls } from './controls/controls.ts';
+import { Deciders } from './approvals/deciders.ts';
+import { Decisions } from './activity/decisions.ts';
+import { Holds } from './approvals/holds.ts';
+import { Inbox } from './approvals/inbox.ts';
+import { Marks } from './marks/marks.ts';
 import { Operator } from './operator.ts';
 import type { SupervisionOptions } from './options.ts';
-import type { Caller, Charge, Oversight, Session, SupervisedCall } from './oversight.ts';
+import type { Caller, Charge, Supervision, Session, SupervisedCall } from './supervision.ts';
 import { Repeater } from './repeater.ts';
-import { RunRecords } from './run-records.ts';
-import { Runs } from './runs.ts';
-import { STORE_UNAVAILABLE, Till } from './till.ts';
-import { callOf } from './timeline.ts';
-import { Waiters } from './waiters.ts';
-import { Webhook } from './webhook.ts';
+import { RunRecords } from './runs/run-records.ts';
+import { Runs } from './runs/runs.ts';
+import { STORE_UNAVAILABLE, Quotas } from './budgets/quotas.ts';
+import { callOf } from './activity/timeline.ts';
+import { Waiters } from './approvals/waiters.ts';
+import { Webhook } from './approvals/webhook.ts';
 
 const POLL_MS = 250;
 const PRUNE_PART = 1000;
@@ -41,7 +41,7 @@ export interface Gauges {
 }
 
 /** Keeps the state that the policy's terms are charged against, and lets operators see and change it. */
-export class Supervisor implements Oversight {
+export class Supervisor implements Supervision {
   readonly operator: Operator;
   readonly #context: Context;
   readonly #records: RunRecords;
@@ -51,7 +51,7 @@ export class Supervisor implements Oversight {
   readonly #decisions: Decisions;
   readonly #approvals: ApprovalRecords;
   readonly #waiters: Waiters;
-  readonly #till: Till;
+  readonly #quotas: Quotas;
   readonly #holds: Holds;
   readonly #webhook: Webhook;
   readonly #chores: Record<'poll' | 'flush' | 'sweep' | 'reap' | 'prune', Repeater>;
@@ -60,7 +60,7 @@ export class Supervisor implements Oversight {
   #loggedAt = -Infinity;
   #closed = false;
 
-  constructor(options: SupervisionOptions, services: Services) {
+  constructor(options: SupervisionOptions, services: SupervisionServices) {
     const fault = (error: unknown) => this.#fault(error);
     const context = { ...services, options, personKey: services.personKey ?? principalKey, fault };
     this.#context = context;
@@ -76,9 +76,9 @@ export class Supervisor implements Oversight {
     this.#runs = new Runs(context, runs);
     this.#waiters = new Waiters(context);
     this.#webhook = new Webhook(context);
-    this.#till = new Till(context, this.#runs, marks);
+    this.#quotas = new Quotas(context, this.#runs, marks);
     const deciders = new Deciders(context);
-    this.#holds = new Holds(context, approvals, deciders, controls, this.#till);
+    this.#holds = new Holds(context, approvals, deciders, controls, this.#quotas);
     this.operator = new Operator(context, {
       runs,
       controls,
@@ -168,7 +168,7 @@ export class Supervisor implements Oversight {
     return this.#runs.hasEnded(session);
   }
 
-  attend(caller: Caller, session: Session | undefined): string | Promise<string> {
+  touchRun(caller: Caller, session: Session | undefined): string | Promise<string> {
     return this.#runs.attend(caller, session);
   }
 
@@ -179,7 +179,7 @@ export class Supervisor implements Oversight {
   }
 
   charge(call: SupervisedCall): Promise<Charge | Refusal> {
-    const { budgets, marks, approvers } = call.terms;
+    const { budgets, marks, approvers } = call.obligations;
     return budgets.length + marks.length + approvers.length === 0 ? FREE : this.#charge(call);
   }
 
@@ -187,7 +187,7 @@ export class Supervisor implements Oversight {
     this.#waiters.cancel(caller, run, requestId);
   }
 
-  observe(entry: AuditEntry, outcome?: Outcome): void {
+  recordCall(entry: AuditEntry, outcome?: Outcome): void {
     const call = callOf(entry, outcome, this.#context.clock());
     this.#decisions.note(entry, call);
     if (entry.run !== undefined) this.#runs.noteCall(entry.run, call, entry.count ?? 1);
@@ -195,9 +195,9 @@ export class Supervisor implements Oversight {
 
   async #charge(call: SupervisedCall): Promise<Charge | Refusal> {
     try {
-      const inherited = call.continues && (await this.#till.inherit(call, call.continues));
+      const inherited = call.continues && (await this.#quotas.inherit(call, call.continues));
       if (inherited) return inherited;
-      if (call.terms.approvers.length === 0) return await this.#till.spend(call, call.terms);
+      if (call.obligations.approvers.length === 0) return await this.#quotas.spend(call, call.obligations);
       return await this.#waiters.during(call, (waiter) => this.#holds.hold(call, waiter));
     } catch (error) {
       return this.#fault(error);
@@ -206,7 +206,7 @@ export class Supervisor implements Oversight {
 
   #report(entry: AuditEntry): void {
     void this.#context.audit.append(entry);
-    this.observe(entry);
+    this.recordCall(entry);
   }
 
   async #reap(): Promise<void> {

@@ -23,14 +23,22 @@ class Series {
  */
 export class Tally {
   readonly #root = new Series();
+  readonly name: string;
+  readonly help: string;
+  readonly labelNames: readonly string[];
+  private readonly bounds: readonly number[] | undefined;
 
   constructor(
     registry: Registry,
-    readonly name: string,
-    readonly help: string,
-    readonly labelNames: readonly string[],
-    private readonly bounds?: readonly number[],
+    name: string,
+    help: string,
+    labelNames: readonly string[],
+    bounds?: readonly number[],
   ) {
+    this.name = name;
+    this.help = help;
+    this.labelNames = labelNames;
+    this.bounds = bounds;
     registry.registerMetric(this as unknown as Metric);
   }
 

@@ -55,12 +55,14 @@ export interface TrustedGatehouse {
 /** Why a request has no principal. The message holds nothing of the header, so it is safe to show and to log. */
 export class IdentityError extends Error {
   override readonly name = 'IdentityError';
+  readonly reason: 'missing_identity' | 'invalid_identity' | 'keys_unavailable' | 'permission_denied';
 
   constructor(
-    readonly reason: 'missing_identity' | 'invalid_identity' | 'keys_unavailable' | 'permission_denied',
+    reason: 'missing_identity' | 'invalid_identity' | 'keys_unavailable' | 'permission_denied',
     message: string,
   ) {
     super(`${reason}: ${message}`);
+    this.reason = reason;
   }
 }
 

@@ -11,7 +11,7 @@ import { canonicalJson } from '../core/canonical-json.ts';
 import { isObject } from '../core/json.ts';
 import type { JsonObject } from '../core/json.ts';
 import { formatDuration } from '../core/options.ts';
-import { waitAtMost } from '../core/wait.ts';
+import { waitAtMost } from '../core/async/wait.ts';
 import { capabilityOf, LISTS, PLURAL } from '../mcp/vocabulary.ts';
 import type { List } from '../mcp/vocabulary.ts';
 
@@ -40,8 +40,11 @@ export interface ListingOptions {
 
 /** The body of the answer is left out: it can be a whole page, and it can repeat the credential. */
 export class ListingRefused extends Error {
-  constructor(readonly status: number) {
+  readonly status: number;
+
+  constructor(status: number) {
     super(`it answered HTTP ${status}`);
+    this.status = status;
   }
 }
 

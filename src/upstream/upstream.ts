@@ -1,11 +1,11 @@
 import { fetch } from 'undici';
 import type { Dispatcher } from 'undici';
 import { SECOND } from '../core/clock.ts';
-import { connectTo } from '../core/connections.ts';
+import { connectTo } from '../net/connections.ts';
 import { createPrincipal } from '../core/principal.ts';
 import type { Actor, Principal } from '../core/principal.ts';
 import { Refusal } from '../core/refusal.ts';
-import { clientCredentials } from './client-credentials.ts';
+import { clientCredentials } from './credentials/client-credentials.ts';
 import type {
   CallerCredentials,
   Credentials,
@@ -13,12 +13,12 @@ import type {
   Sender,
   ServiceCredential,
   UpstreamServices,
-} from './credentials.ts';
-import { IdentityHeader } from './identity-header.ts';
+} from './credentials/credentials.ts';
+import { IdentityHeader } from './credentials/identity-header.ts';
 import type { Lister } from './listing.ts';
 import type { ConnectionOptions } from './options.ts';
-import { PerCaller } from './per-caller.ts';
-import { TokenExchange } from './token-exchange.ts';
+import { PerCaller } from './credentials/per-caller.ts';
+import { TokenExchange } from './credentials/token-exchange.ts';
 
 export type { HeaderList, Sender, UpstreamServices };
 
@@ -42,12 +42,14 @@ export class Upstream {
   readonly #callers: CallerCredentials | undefined;
   readonly #onlyPerCaller: boolean;
   readonly #identity: IdentityHeader | undefined;
+  readonly name: string;
+  readonly options: ConnectionOptions;
+  readonly services: UpstreamServices;
 
-  constructor(
-    readonly name: string,
-    readonly options: ConnectionOptions,
-    readonly services: UpstreamServices,
-  ) {
+  constructor(name: string, options: ConnectionOptions, services: UpstreamServices) {
+    this.name = name;
+    this.options = options;
+    this.services = services;
     const { url, auth, tls, identity } = options;
     const { origin, pathname, search } = new URL(url);
     this.#origin = origin;

@@ -1,6 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { MINUTE } from '../../src/core/clock.ts';
-import { Throttle } from '../../src/http/admin/throttle.ts';
+import { Throttle } from '../../src/admin/api/throttle.ts';
 import { stoppedClock, times } from '../bounds/world.js';
 import { startWithAdmin } from '../support/admin.js';
 

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { reviewPolicy } from '../../src/policy/review.ts';
+import { reviewPolicy } from '../../src/policy/analysis/review.ts';
 import { edited, lineOf, lockWith, project, SAMPLE } from '../config/sample.js';
 import { startEverything } from '../support/everything.js';
 import { startUpstream } from '../support/upstream.js';
@@ -31,7 +31,7 @@ describe('the policy against the definitions', () => {
       /^error: .*another entry opens list_secrets/,
     ],
     [['    prompts:', "      'merge_*': cases:write\n    prompts:"], /^warning: "merge_\*" matches no tool/],
-    [['      triage: cases:write', '      {}'], /^warning: prompt:triage is not priced/],
+    [['      triage: cases:write', '      {}'], /^warning: prompt:triage is not declared/],
     [['guards:', "      'doc://{id}': cases:read\nguards:"], /^warning: "doc:.*matches no resource/],
     [['args.amount < 100', 'args.id.startsWith("/srv/shared")'], /^warning: .*pathWithin/],
   ])('finds %j', (edit, finding) => {

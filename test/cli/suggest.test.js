@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { Usage } from '../../src/cli/suggest/usage.ts';
+import { ToolUsage } from '../../src/cli/suggest/usage.ts';
 import { project, SAMPLE } from '../config/sample.js';
 import { reasonOf } from '../support/caller.js';
 import { PEOPLE, startGateway } from '../support/gateway.js';
@@ -111,7 +111,7 @@ describe('gatehouse suggest', () => {
   });
 
   it('counts every run where there are more than it keeps open', () => {
-    const usage = new Usage();
+    const usage = new ToolUsage();
     for (let run = 0; run < 60_000; run++) usage.add(attempt({ run: `r${run}` }));
     usage.end();
     expect(usage.clients.get('bot').runs).toMatchObject({ count: 60_000, largest: 1 });

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { stringify } from 'yaml';
-import { readYamlFile } from '../../src/config/yaml-file.ts';
+import { readYamlFile } from '../../src/yaml/file.ts';
 import { scratchFolder } from '../support/servers.js';
 import { writeConfig } from '../support/cli.js';
 import { edited, lineOf, problemsOf, project, SAMPLE } from './sample.js';

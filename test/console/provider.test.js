@@ -1,7 +1,7 @@
 import { MockAgent } from 'undici';
 import { expect, test, vi } from 'vitest';
-import { Errands } from '../../src/core/connections.ts';
-import { Provider } from '../../src/http/admin/provider.ts';
+import { HttpClient } from '../../src/net/connections.ts';
+import { Provider } from '../../src/admin/sign-in/provider.ts';
 import { atEnd } from '../support/servers.js';
 
 test.each([
@@ -17,7 +17,7 @@ test.each([
     .intercept({ path: '/.well-known/openid-configuration' })
     .reply(200, { issuer, token_endpoint: endpoint }, json);
   server.intercept({ path: '/token', method: 'POST' }).reply(400, { error: 'invalid_grant' }, json);
-  const dialled = vi.spyOn(Errands.prototype, 'to').mockReturnValue(network);
+  const dialled = vi.spyOn(HttpClient.prototype, 'to').mockReturnValue(network);
   atEnd(() => dialled.mockRestore());
 
   const services = { publicUrl: 'https://mcp.acme.test', audiences: [], clock: Date.now };

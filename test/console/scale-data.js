@@ -64,12 +64,12 @@ export async function fill(input) {
   for (let second = 0; second < FLUSHES; second++, now += 1000) {
     const fresh = listOf(RUNS / FLUSHES, (n) => open((second * RUNS) / FLUSHES + n));
     const active = [busiest, ...fresh];
-    for (const each of active) await supervisor.attend(each, each.session);
+    for (const each of active) await supervisor.touchRun(each, each.session);
     for (let n = 0; n < CALLS / FLUSHES; n++) {
       const { principal, upstream, session } = active[n % active.length];
       const outcome =
         n % 5 === 0 ? { event: 'denied', reason: 'policy_denied' } : { event: 'success', durationMs: 12 };
-      supervisor.observe({
+      supervisor.recordCall({
         ...outcome,
         ...principal,
         upstream,
@@ -78,12 +78,12 @@ export async function fill(input) {
         capability: `tool_${n}`,
       });
     }
-    const terms = { budgets: [], approvers: [], marks: ['private'] };
+    const obligations = { budgets: [], approvers: [], marks: ['private'] };
     await supervisor.charge({
       ...fresh[0],
       run: fresh[0].session.run,
       capability: { kind: 'tool', name: 'tool_1' },
-      terms,
+      obligations,
     });
     for (const each of fresh.slice(5)) supervisor.close(each, each.session);
     await supervisor.flush();

@@ -4,7 +4,7 @@ import { expect, test } from 'vitest';
 import { canonicalJson } from '../../src/core/canonical-json.ts';
 import { macWith } from '../../src/core/mac.ts';
 import { randomId } from '../../src/core/random-id.ts';
-import { untilSettled } from '../../src/core/turn.ts';
+import { untilSettled } from '../../src/core/async/turn.ts';
 import { holds } from '../support/properties.js';
 
 test("a MAC is Node's own HMAC, whatever was signed before it", () => {

@@ -6,7 +6,7 @@ import { SILENT } from '../../src/cli/doctor/report.ts';
 import { Refusal } from '../../src/core/refusal.ts';
 import { Issuers } from '../../src/identity/issuers.ts';
 import { issuerOptions } from '../../src/identity/options.ts';
-import { ALGORITHMS } from '../../src/identity/signature.ts';
+import { ALGORITHMS } from '../../src/identity/jwt/signature.ts';
 import { Tokens } from '../../src/identity/tokens.ts';
 import { makeKey, startIssuer } from '../support/issuer.js';
 import { atEnd } from '../support/servers.js';

@@ -4,7 +4,7 @@ import { createMcpHandler, McpServer } from '@modelcontextprotocol/server';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
-import { digestOf } from '../../src/upstream/pins-digest.ts';
+import { digestOf } from '../../src/upstream/pinning/digest.ts';
 import { ALL_CLIENTS, connect } from '../support/clients.js';
 import { listen } from '../support/servers.js';
 import { startCatalogue, startPinned, statusOf, tool, toolsOf } from './catalogue.js';

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { foldKey } from '../../src/core/fold.ts';
+import { foldKey } from '../../src/core/text/fold.ts';
 import { InexactNumber } from '../../src/core/json.ts';
 import { createPrincipal } from '../../src/core/principal.ts';
 import { compileCondition } from '../../src/policy/conditions/condition.ts';

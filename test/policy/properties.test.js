@@ -2,11 +2,11 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { configSchema } from '../../src/config/schema.ts';
 import { Refusal } from '../../src/core/refusal.ts';
-import { filterMessage } from '../../src/gate/filter.ts';
-import { permit } from '../../src/gate/permit.ts';
+import { filterMessage } from '../../src/gate/filter/filter.ts';
+import { permit } from '../../src/gate/authorize/authorize.ts';
 import { LISTS } from '../../src/mcp/vocabulary.ts';
-import { compileExtraGuard, compilePolicy } from '../../src/policy/compile.ts';
-import { judgeCall } from '../../src/policy/judge.ts';
+import { compileExtraGuard, compilePolicy } from '../../src/policy/compile/compile.ts';
+import { evaluate } from '../../src/policy/evaluate/evaluate.ts';
 import { controlOptions } from '../../src/policy/options.ts';
 import { holds } from '../support/properties.js';
 
@@ -55,7 +55,11 @@ const policies = fc.record({
     .array(rule, { maxLength: 3 })
     .map((rules) => [{ match: { issuer: ISSUER }, role: 'one' }, ...rules]),
   guards: fc.array(guard, { maxLength: 2 }),
-  prices: fc.record({ tools: entries(NAME_KEYS), prompts: entries(NAME_KEYS), resources: entries(URI_KEYS) }),
+  declared: fc.record({
+    tools: entries(NAME_KEYS),
+    prompts: entries(NAME_KEYS),
+    resources: entries(URI_KEYS),
+  }),
 });
 const identities = fc
   .record({
@@ -75,8 +79,8 @@ const identities = fc
     scopes: [],
   }));
 
-function compile({ prices, ...rest }) {
-  const upstreams = { u: { url: 'http://127.0.0.1/mcp', ...prices } };
+function compile({ declared, ...rest }) {
+  const upstreams = { u: { url: 'http://127.0.0.1/mcp', ...declared } };
   return compilePolicy(
     configSchema.parse({
       publicUrl: 'https://mcp.test',
@@ -128,7 +132,7 @@ test('roles and prompts come out as a plain reading of the rules says', () =>
     expect(access.principal.roles).toEqual(roles);
     for (const name of NAMES) {
       const matched = (flags) =>
-        Object.entries(options.prices.prompts).filter(([key]) =>
+        Object.entries(options.declared.prompts).filter(([key]) =>
           new RegExp(`^${key.replaceAll('*', '.*')}$`, flags).test(name),
         );
       expect(permitted(access, 'prompt', name)).toBe(
@@ -143,10 +147,15 @@ test('a new token shares the standing of the last only if nothing about it diffe
     { match: { claim: { groups: 'h' } }, role: 'two' },
   ];
   const guards = [{ match: { claim: { team: 'x' } } }, { match: { claim: { team: 'y' } } }];
-  const policy = compile({ roles: { one: ['p'], two: ['q'] }, rules, guards, prices: { tools: { a: 'p' } } });
+  const policy = compile({
+    roles: { one: ['p'], two: ['q'] },
+    rules,
+    guards,
+    declared: { tools: { a: 'p' } },
+  });
   const claims = { groups: 'g', team: 'x' };
   const standingWith = (change) =>
-    policy.standingOf({
+    policy.resolve({
       issuer: ISSUER,
       sub: 'u',
       scopes: [],
@@ -185,9 +194,7 @@ test('a token stands where it would alone, whatever tokens of that person came b
       for (const each of tokens) {
         for (const [groups, overage, domain] of changes.slice(0, 4)) {
           const identity = { ...each, claims: { groups }, overage, unverified: { domain } };
-          expect(described(policy.standingOf(identity))).toEqual(
-            described(compile(options).standingOf(identity)),
-          );
+          expect(described(policy.resolve(identity))).toEqual(described(compile(options).resolve(identity)));
         }
       }
     },
@@ -197,15 +204,15 @@ test('a token stands where it would alone, whatever tokens of that person came b
 
 test('the order of rules, entries and guards never matters', () =>
   holds([policies, identities], (options, identity) => {
-    const prices = Object.fromEntries(
-      Object.entries(options.prices).map(([kind, each]) => [
+    const declared = Object.fromEntries(
+      Object.entries(options.declared).map(([kind, each]) => [
         kind,
         Object.fromEntries(Object.entries(each).reverse()),
       ]),
     );
     const reversed = {
       ...options,
-      prices,
+      declared,
       rules: options.rules.toReversed(),
       guards: options.guards.toReversed(),
     };
@@ -235,10 +242,10 @@ test('a further guard, flag or control never allows, or makes cheaper, what was 
       for (const name of NAMES) {
         const [old, now] = [before, after].map((policy) => {
           const [access, capability] = [policy.accessOf(identity, 'u'), { kind: 'tool', name }];
-          const price = access.permit(capability);
-          return price instanceof Refusal
-            ? price
-            : judgeCall({ access, capability, price, args: { n } }, new Set());
+          const requirement = access.permit(capability);
+          return requirement instanceof Refusal
+            ? requirement
+            : evaluate({ access, capability, requirement, args: { n } }, new Set());
         });
         if (old instanceof Refusal) expect(now).toBeInstanceOf(Refusal);
         if (now instanceof Refusal) continue;

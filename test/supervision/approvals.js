@@ -84,7 +84,7 @@ export function approvalSuite(newFleet) {
       async (mode) => {
         const [one, other] = await newFleet().pair();
         const session = mode === 'with' ? one.open(caller, 'one') : undefined;
-        const run = await other.attend(caller, session);
+        const run = await other.touchRun(caller, session);
         const first = await hold(one, HELD, { session, requestId: 7 });
         other.cancel(caller, run, 7);
         await decide(other, 'approve');

@@ -40,13 +40,13 @@ export function chargeSuite(newFleet) {
     it('inherits charge and approval once', async () => {
       const fleet = newFleet();
       const pair = await fleet.pair();
-      const terms = { ...HELD, budgets: [budget(0, HOUR)] };
+      const obligations = { ...HELD, budgets: [budget(0, HOUR)] };
       const continues = { id: 'state', approvedBy: lead, expiresAt: fleet.place.now + HOUR };
-      const results = await times(10, (index) => charge(pair[index % 2], terms, { continues }));
+      const results = await times(10, (index) => charge(pair[index % 2], obligations, { continues }));
       const charged = results.filter((result) => outcome(result) === 'charged');
       expect(charged).toMatchObject([{ approvedBy: { sub: 'lead' } }]);
       await charged[0].refund();
-      expect(outcome(await charge(pair[0], terms, { continues }))).toBe('charged');
+      expect(outcome(await charge(pair[0], obligations, { continues }))).toBe('charged');
     });
 
     it('is a new call if it has expired, or needs an approval that it never had', async () => {

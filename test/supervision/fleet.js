@@ -22,35 +22,35 @@ export const settings = (given) => z.object(supervisionShape).parse(given);
 export const budget = (calls, per, tools) => ({ key: `b ${tools}`, guard: 'bots', calls, per, tools });
 export const times = (length, make) => Promise.all(Array.from({ length }, (_, index) => make(index)));
 export const outcome = (result) => result.reason ?? 'charged';
-export const termsOf = (terms) => ({ budgets: [], marks: [], approvers: [], ...terms });
+export const termsOf = (obligations) => ({ budgets: [], marks: [], approvers: [], ...obligations });
 
 let nextRequestId = 0;
 
 /** Charges a call as the gate would. */
-export async function charge(supervisor, terms, { session, signal, onHold, ...fields } = {}) {
+export async function charge(supervisor, obligations, { session, signal, onHold, ...fields } = {}) {
   const call = {
     ...caller,
     callId: randomUUID(),
     requestId: nextRequestId++,
     capability: { kind: 'tool', name: 'delete_case' },
     args: { id: 1 },
-    terms: termsOf(terms),
+    obligations: termsOf(obligations),
     hold() {
       onHold?.();
       return signal ?? new AbortController().signal;
     },
-    review: async () => call.terms,
+    review: async () => call.obligations,
     ...fields,
   };
-  call.run ??= await supervisor.attend(call, session);
+  call.run ??= await supervisor.touchRun(call, session);
   return supervisor.charge(call);
 }
 
 /** Starts a call and resolves once it waits for a person. */
-export async function hold(supervisor, terms = HELD, fields = {}) {
+export async function hold(supervisor, obligations = HELD, fields = {}) {
   let result;
   await new Promise((onHold, reject) => {
-    result = charge(supervisor, terms, { ...fields, onHold });
+    result = charge(supervisor, obligations, { ...fields, onHold });
     void result.then((early) => reject(new Error(`the call was not held: ${outcome(early)}`)));
   });
   return { result };

@@ -23,10 +23,10 @@ export function runSuite(newFleet) {
       const session = one.open(caller, 'upstream-hunter2');
       await charge(one, { budgets: [budget(5, 'session')], marks: ['private'] }, { session });
       const values = { arguments: '"hunter2"', resource: 'case:hunter2', detail: 'hunter2' };
-      one.observe(entry('success', session.run, { capability: 'list_cases', ...values }));
+      one.recordCall(entry('success', session.run, { capability: 'list_cases', ...values }));
       fleet.place.now += 1;
-      other.observe(
-        entry('denied', await other.attend(caller, session), { reason: 'tool_denied', ...values }),
+      other.recordCall(
+        entry('denied', await other.touchRun(caller, session), { reason: 'tool_denied', ...values }),
       );
       await Promise.all([one.flush(), other.flush()]);
       expect(await other.operator.getRun(session.run)).toMatchObject({
@@ -47,24 +47,24 @@ export function runSuite(newFleet) {
         { event: 'run.closed', run: session.run, reason: 'closed' },
       ]);
       const later = await fleet.restart(other);
-      await later.attend(caller, session);
+      await later.touchRun(caller, session);
       expect(later.hasEnded(session)).toBe(true);
     });
 
     it('without a session is shared by replicas until 30 idle minutes', async () => {
       const fleet = newFleet();
       const pair = await fleet.pair();
-      const ids = new Set(await times(10, (index) => pair[index % 2].attend(caller, undefined)));
+      const ids = new Set(await times(10, (index) => pair[index % 2].touchRun(caller, undefined)));
       expect(ids.size).toBe(1);
       const [run] = ids;
-      expect(await pair[0].attend({ ...caller, upstream: 'mail' }, undefined)).not.toBe(run);
+      expect(await pair[0].touchRun({ ...caller, upstream: 'mail' }, undefined)).not.toBe(run);
       fleet.place.now += 29 * MINUTE;
-      expect(pair[0].attend(caller, undefined)).toBe(run);
+      expect(pair[0].touchRun(caller, undefined)).toBe(run);
       await pair[0].flush();
       fleet.place.now += 29 * MINUTE;
-      expect(await pair[1].attend(caller, undefined)).toBe(run);
+      expect(await pair[1].touchRun(caller, undefined)).toBe(run);
       fleet.place.now += 30 * MINUTE;
-      expect(await pair[0].attend(caller, undefined)).not.toBe(run);
+      expect(await pair[0].touchRun(caller, undefined)).not.toBe(run);
       expect(fleet.trail.filter((each) => each.run === run)).toMatchObject([
         { event: 'run.opened' },
         { event: 'run.closed', reason: 'abandoned' },
@@ -75,18 +75,18 @@ export function runSuite(newFleet) {
       const fleet = newFleet();
       const first = await fleet.start();
       const [session, busy] = [first.open(caller, 'one'), first.open(caller, 'two')];
-      const terms = { budgets: [budget(1, 'session')] };
-      await charge(first, terms, { session });
+      const obligations = { budgets: [budget(1, 'session')] };
+      await charge(first, obligations, { session });
       const supervisor = await fleet.restart(first);
       if (fleet.place.options.redis) await fleet.start();
       fleet.place.now += 20 * MINUTE;
-      await supervisor.attend(caller, busy);
+      await supervisor.touchRun(caller, busy);
       await supervisor.flush();
       fleet.place.now += 11 * MINUTE;
       await expect.poll(() => stateOf(supervisor, session.run)).toBe('abandoned');
       expect(await supervisor.gauges()).toMatchObject({ openRuns: 1 });
 
-      expect(outcome(await charge(supervisor, terms, { session }))).toBe('budget_exhausted');
+      expect(outcome(await charge(supervisor, obligations, { session }))).toBe('budget_exhausted');
       await supervisor.flush();
       expect(await stateOf(supervisor, session.run)).toBe('open');
       const events = fleet.trail.filter(({ run }) => run === session.run).map(({ event }) => event);
@@ -96,12 +96,12 @@ export function runSuite(newFleet) {
     it('is listed by page, state and owner, and leaves nothing behind in the end', async () => {
       const fleet = newFleet();
       const supervisor = await fleet.start();
-      const terms = { budgets: [budget(9, 'session'), budget(999, HOUR)], marks: ['private'] };
+      const obligations = { budgets: [budget(9, 'session'), budget(999, HOUR)], marks: ['private'] };
       const ids = await times(500, async (index) => {
         const who = { ...caller, principal: index % 5 ? alice : bob };
         const session = supervisor.open(who, `session-${index}`);
-        await charge(supervisor, terms, { ...who, session });
-        supervisor.observe(entry('success', session.run));
+        await charge(supervisor, obligations, { ...who, session });
+        supervisor.recordCall(entry('success', session.run));
         if (index % 2) supervisor.close(who, session);
         return session.run;
       });
@@ -112,7 +112,7 @@ export function runSuite(newFleet) {
       expect(await list({ owner: person('bob', [], { client: 'console' }), state: 'open' })).toHaveLength(50);
       expect(await supervisor.operator.getRun(ids[0], bob)).toBeUndefined();
 
-      await charge(supervisor, terms);
+      await charge(supervisor, obligations);
       await supervisor.flush();
       fleet.place.now += HOUR;
       await expect.poll(() => fleet.entries('run.closed')).toHaveLength(501);
@@ -157,13 +157,13 @@ export function runSuite(newFleet) {
     it('keep a refusal through a flood of successes, and count every call', async () => {
       const fleet = newFleet();
       const [one, other] = await fleet.pair();
-      const run = await one.attend(caller, undefined);
-      one.observe(entry('denied', run, { reason: 'flow_denied', capability: 'Send_Mail' }));
-      for (let index = 0; index < 5000; index++) one.observe(entry('success', run));
+      const run = await one.touchRun(caller, undefined);
+      one.recordCall(entry('denied', run, { reason: 'flow_denied', capability: 'Send_Mail' }));
+      for (let index = 0; index < 5000; index++) one.recordCall(entry('success', run));
       await one.flush();
       fleet.place.now += MINUTE;
       for (let flush = 0; flush < 310; flush++) {
-        one.observe(entry('success', run));
+        one.recordCall(entry('success', run));
         await one.flush();
       }
       const { operator } = other;
@@ -189,7 +189,7 @@ export function runSuite(newFleet) {
       const supervisor = await newFleet().start();
       const ids = Array.from({ length: 40 }, (_, index) => `call-${index}`);
       for (const [index, callId] of ids.entries()) {
-        supervisor.observe(entry(index % 3 ? 'success' : 'denied', undefined, { callId }));
+        supervisor.recordCall(entry(index % 3 ? 'success' : 'denied', undefined, { callId }));
         if (index % 10 === 9) await supervisor.flush();
       }
       const listed = await allPages((query) => supervisor.operator.listDecisions(query), { limit: 7 });
@@ -201,11 +201,11 @@ export function runSuite(newFleet) {
       const wanted = [];
       for (let flush = 0; flush < 40; flush++) {
         for (let n = 0; n < 199; n++)
-          supervisor.observe(entry('success', undefined, { capability: 'x'.repeat(200) }));
+          supervisor.recordCall(entry('success', undefined, { capability: 'x'.repeat(200) }));
         for (const event of ['success', 'denied']) {
           const callId = `${event} ${flush}`;
           wanted.unshift(callId);
-          supervisor.observe(entry(event, undefined, { callId, capability: 'rare' }));
+          supervisor.recordCall(entry(event, undefined, { callId, capability: 'rare' }));
         }
         await supervisor.flush();
       }

@@ -17,11 +17,11 @@ for (const suite of [chargeSuite, approvalSuite, runSuite]) {
 it('invents no run to escape a budget while Redis is down', async () => {
   const fleet = createFleet(createPlace({ redis: redis.url }));
   const [first, late] = await fleet.pair();
-  const terms = { budgets: [budget(1, 'session')] };
-  await charge(first, terms);
+  const obligations = { budgets: [budget(1, 'session')] };
+  await charge(first, obligations);
   await redis.kill();
-  const run = await late.attend(caller, undefined);
-  expect(outcome(await charge(late, terms, { run }))).toBe('store_unavailable');
+  const run = await late.touchRun(caller, undefined);
+  expect(outcome(await charge(late, obligations, { run }))).toBe('store_unavailable');
   await redis.start();
-  await expect.poll(async () => outcome(await charge(late, terms, { run }))).toBe('budget_exhausted');
+  await expect.poll(async () => outcome(await charge(late, obligations, { run }))).toBe('budget_exhausted');
 });

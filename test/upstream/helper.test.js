@@ -10,7 +10,7 @@ import { decodeJwt, decodeProtectedHeader, SignJWT } from 'jose';
 import { describe, expect, test } from 'vitest';
 import { Keyring } from '../../src/core/keyring.ts';
 import { IdentityError, needs, trustGatehouse } from '../../src/upstream/helper.ts';
-import { identityKeys } from '../../src/upstream/identity-keys.ts';
+import { identityKeys } from '../../src/upstream/credentials/identity-keys.ts';
 import { start } from '../support/cli.js';
 import { CLIENT_2_SESSIONS, CLIENT_2_STATELESS, connect, SDK_1 } from '../support/clients.js';
 import { PUBLIC_URL, startGateway } from '../support/gateway.js';

@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { stringify } from 'yaml';
 import { createGatehouse } from '../../src/app.ts';
-import { entryFor, parseCallerFile } from '../../src/upstream/caller-file.ts';
+import { entryFor, parseCallerFile } from '../../src/upstream/credentials/caller-file.ts';
 import { reasonOf } from '../support/caller.js';
 import { writeConfig } from '../support/cli.js';
 import { baseConfig, handleOn, PEOPLE, startGateway, surroundings } from '../support/gateway.js';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { proxyFor } from '../../src/core/proxy-variables.ts';
+import { proxyFor } from '../../src/net/proxy-variables.ts';
 import { reasonOf } from '../support/caller.js';
 import { startGateway } from '../support/gateway.js';
 import { freePort } from '../support/servers.js';

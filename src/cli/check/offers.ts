@@ -1,7 +1,7 @@
 import type { Loaded } from '../../config/load.ts';
 import { describeError } from '../../core/log.ts';
 import type { Problem } from '../../core/problem.ts';
-import type { Definitions } from '../../policy/probes.ts';
+import type { Definitions } from '../../policy/analysis/candidates.ts';
 
 export type Basis = 'lock' | 'live' | 'nothing';
 

@@ -10,7 +10,7 @@ import { defineCommand } from '../command.ts';
 import type { CommonOptions } from '../command.ts';
 import { EXIT, plural, print, printJson, showProgress } from '../terminal.ts';
 
-interface VerifyOptions extends CommonOptions {
+interface VerifyFlags extends CommonOptions {
   readonly partial?: boolean;
   readonly expect?: Link[];
 }
@@ -37,7 +37,7 @@ export function register(program: Command): void {
 
 async function verify(
   given: string[],
-  { config: file, json, partial, expect = [] }: VerifyOptions,
+  { config: file, json, partial, expect = [] }: VerifyFlags,
 ): Promise<void> {
   const { config } = loadConfigFile(file);
   const { dataDir } = config;

@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
 import { ConfigError, loadConfigFile } from '../../config/load.ts';
 import type { Loaded } from '../../config/load.ts';
-import { formatProblem, locateAll } from '../../config/yaml-file.ts';
-import type { LocatedProblem } from '../../config/yaml-file.ts';
-import { reviewPolicy } from '../../policy/review.ts';
+import { formatProblem, locateAll } from '../../yaml/file.ts';
+import type { LocatedProblem } from '../../yaml/file.ts';
+import { reviewPolicy } from '../../policy/analysis/review.ts';
 import { offersOf } from '../check/offers.ts';
 import type { Basis } from '../check/offers.ts';
 import { defineCommand } from '../command.ts';
@@ -15,7 +15,7 @@ interface CheckOptions extends CommonOptions {
   readonly strict?: boolean;
 }
 
-interface Report {
+interface CheckReport {
   readonly problems: readonly LocatedProblem[];
   readonly notes: readonly LocatedProblem[];
   /** What each upstream's part of the policy was compared with. */
@@ -55,7 +55,7 @@ async function check({ config, json, live = false, strict }: CheckOptions): Prom
   print(lines.join('\n'));
 }
 
-async function reportOn(file: string, live: boolean): Promise<Report> {
+async function reportOn(file: string, live: boolean): Promise<CheckReport> {
   let loaded: Loaded;
   try {
     loaded = loadConfigFile(file);

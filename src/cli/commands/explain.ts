@@ -1,10 +1,10 @@
 import { Option } from 'commander';
 import type { Command } from 'commander';
 import { identityFrom, Unusable } from '../../app/claims.ts';
-import { escapeInvisible } from '../../config/invisible.ts';
+import { escapeInvisible } from '../../yaml/invisible.ts';
 import { loadConfigFile } from '../../config/load.ts';
 import type { Loaded } from '../../config/load.ts';
-import { formatProblem, readYamlFile } from '../../config/yaml-file.ts';
+import { formatProblem, readYamlFile } from '../../yaml/file.ts';
 import { canonicalJson } from '../../core/canonical-json.ts';
 import { isObject } from '../../core/json.ts';
 import type { Identity } from '../../core/principal.ts';
@@ -25,7 +25,7 @@ interface ExplainOptions extends CommonOptions {
   readonly against?: string;
 }
 
-interface Caller {
+interface CallerInput {
   readonly identity: Identity;
   /** Those that take the caller's token. */
   readonly upstreams: readonly string[];
@@ -78,7 +78,7 @@ async function run(label: string | undefined, options: ExplainOptions, command: 
   if (caller && upstream !== undefined && !caller.upstreams.includes(upstream))
     throw new Error(`invalid_token: the token is meant for another audience than that of ${upstream}.`);
 
-  const standing = caller && reportIdentity(loaded, caller.identity, upstream);
+  const resolved = caller && reportIdentity(loaded, caller.identity, upstream);
   const call = caller && question && reportCall(loaded, caller.identity, question);
   const listed =
     caller && !question && !before ? (upstream === undefined ? caller.upstreams : [upstream]) : undefined;
@@ -89,7 +89,7 @@ async function run(label: string | undefined, options: ExplainOptions, command: 
   if (json) {
     const mayUse = lists?.flatMap(([, list]) => list);
     return printJson({
-      ...standing,
+      ...resolved,
       call,
       mayUse,
       against: changes && { ...changes, caller: own },
@@ -98,7 +98,7 @@ async function run(label: string | undefined, options: ExplainOptions, command: 
   }
   const parts = [
     call && [...callText(call), ''],
-    standing && identityText(standing),
+    resolved && identityText(resolved),
     lists?.flatMap(([name, list]) => usableText(name, list)),
     own && [...ownChangesText(own), ''],
     changes && changesText(changes),
@@ -112,7 +112,7 @@ async function run(label: string | undefined, options: ExplainOptions, command: 
   );
 }
 
-function callerWith(written: string, { config }: Loaded): Caller | Unusable {
+function callerWith(written: string, { config }: Loaded): CallerInput | Unusable {
   const text = /^\s*[{[]/.test(written) ? written : claimsIn(written);
   const claims = text instanceof Unusable ? text : readObject(text, config, []);
   const identity = claims instanceof Unusable ? claims : identityFrom(claims, config);

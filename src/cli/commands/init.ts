@@ -103,7 +103,7 @@ async function init(options: InitOptions, command: Command): Promise<void> {
     `Point a client at ${publicUrl}/mcp`,
   ];
   print(
-    `Wrote ${file}: it prices ${entries.length.toLocaleString('en')} of the server's capabilities${leftOut.length > 0 ? `; ${leftOut.length} left out, as its comments explain` : ''}.`,
+    `Wrote ${file}: it tables ${entries.length.toLocaleString('en')} of the server's capabilities${leftOut.length > 0 ? `; ${leftOut.length} left out, as its comments explain` : ''}.`,
     `Wrote ${lockFile}: ${summaryOf(snapshot)}.`,
     ...(files.has(schemaFile) ? [`Wrote ${schemaFile}, for your editor.`] : []),
     '\nNext:',

@@ -12,7 +12,7 @@ import type { ConnectionOptions } from '../../upstream/options.ts';
 import { defineCommand, requireUpstream } from '../command.ts';
 import type { CommonOptions } from '../command.ts';
 import { changesOf, describeChange } from '../pin/changes.ts';
-import type { Change } from '../pin/changes.ts';
+import type { PinChange } from '../pin/changes.ts';
 import { describeProposal, proposalsOf } from '../pin/proposals.ts';
 import type { Proposed } from '../pin/proposals.ts';
 import { identityOf, summaryOf, takeSnapshot } from '../pin/snapshot.ts';
@@ -30,7 +30,7 @@ interface PinOptions extends CommonOptions {
 interface Result {
   readonly upstream: string;
   readonly wasPinned: boolean;
-  readonly changes: readonly Change[];
+  readonly changes: readonly PinChange[];
   readonly proposals: readonly Proposed[];
   readonly pinned: Pinned;
 }
@@ -110,7 +110,7 @@ async function pin(asked: string[], options: PinOptions, command: Command): Prom
   else print(`${file} is up to date. If a gateway still reports drift, run: gatehouse pin --reset`);
 }
 
-const isAmbiguous = ({ change }: Change) => change === 'ambiguous';
+const isAmbiguous = ({ change }: PinChange) => change === 'ambiguous';
 const matches = ({ wasPinned, changes }: Result) =>
   wasPinned && changes.every(({ change }) => change === 'absent');
 

@@ -6,7 +6,7 @@ import type { Instance } from '../../app/instance.ts';
 import { loadConfigFile } from '../../config/load.ts';
 import type { Loaded } from '../../config/load.ts';
 import { ConfigWatcher } from '../../config/watch.ts';
-import { formatProblem } from '../../config/yaml-file.ts';
+import { formatProblem } from '../../yaml/file.ts';
 import type { GuardInput } from '../../policy/options.ts';
 import { defineCommand, namesFlag } from '../command.ts';
 import type { CommonOptions } from '../command.ts';

@@ -8,7 +8,7 @@ import { auditPaths, cannotRead } from '../audit-paths.ts';
 import { defineCommand } from '../command.ts';
 import type { CommonOptions } from '../command.ts';
 import { guardsText, suggestGuards } from '../suggest/guards.ts';
-import { Usage } from '../suggest/usage.ts';
+import { ToolUsage } from '../suggest/usage.ts';
 import { plural, print, printJson, showProgress } from '../terminal.ts';
 
 interface SuggestOptions extends CommonOptions {
@@ -53,7 +53,7 @@ async function suggest(given: string[], options: SuggestOptions): Promise<void> 
 
 async function readUsage(paths: readonly string[], { client, since }: SuggestOptions) {
   const start = since === undefined ? undefined : Date.now() - since;
-  const usage = new Usage();
+  const usage = new ToolUsage();
   let records = 0;
   let unreadable = 0;
   for (const [index, path] of paths.entries()) {

@@ -2,8 +2,8 @@ import { dirname, join } from 'node:path';
 import type { Command } from 'commander';
 import { ConfigError, loadConfigFile } from '../../config/load.ts';
 import type { Loaded } from '../../config/load.ts';
-import { formatProblem } from '../../config/yaml-file.ts';
-import type { LocatedProblem } from '../../config/yaml-file.ts';
+import { formatProblem } from '../../yaml/file.ts';
+import type { LocatedProblem } from '../../yaml/file.ts';
 import { REASONS } from '../../core/reasons.ts';
 import { defineCommand } from '../command.ts';
 import type { CommonOptions } from '../command.ts';
@@ -87,7 +87,7 @@ function runAll(config: string, files: readonly string[]) {
 function run({ identity, question, expect, ...row }: Row, loaded: Loaded) {
   const call = reportCall(loaded, identity, question);
   const passed = meets(call, expect);
-  const { roles } = loaded.policy.standingOf(identity).principal;
+  const { roles } = loaded.policy.resolve(identity).principal;
   return {
     ...row,
     passed,

@@ -2,10 +2,10 @@ import { randomUUID } from 'node:crypto';
 import type { Config } from '../../config/schema.ts';
 import type { Json, JsonObject } from '../../core/json.ts';
 import { describeError } from '../../core/log.ts';
-import { discover } from '../../core/discovery.ts';
-import { Fault } from '../../identity/faults.ts';
+import { discover } from '../../oauth/discovery.ts';
+import { TokenFault } from '../../identity/faults.ts';
 import type { Issuer, Issuers } from '../../identity/issuers.ts';
-import { ALGORITHMS } from '../../identity/signature.ts';
+import { ALGORITHMS } from '../../identity/jwt/signature.ts';
 import { FIXES } from './fixes.ts';
 import { failed, passed, warned } from './report.ts';
 import type { Finding, Section } from './report.ts';
@@ -73,9 +73,9 @@ async function checkKeys({ keys, introspection }: Issuer): Promise<Finding[]> {
 async function checkIntrospection({ introspection }: Issuer): Promise<Finding[]> {
   if (!introspection) return [];
   const answer = await introspection.ask(introspection.prefix + randomUUID());
-  if (answer instanceof Fault && answer.code === 'introspection_failed')
+  if (answer instanceof TokenFault && answer.code === 'introspection_failed')
     return [failed('introspection', answer.seen, answer.expected, FIXES.introspection_failed)];
-  if (answer instanceof Fault && answer.code === 'inactive')
+  if (answer instanceof TokenFault && answer.code === 'inactive')
     return [passed('introspection', 'a made-up token is not active')];
   const fix = 'Point introspection.endpoint at an endpoint that checks tokens.';
   return [failed('introspection', 'a made-up token is active', 'not active', fix)];

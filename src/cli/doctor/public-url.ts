@@ -3,15 +3,15 @@ import { addressOf } from '../../config/schema.ts';
 import type { Config } from '../../config/schema.ts';
 import { describeError } from '../../core/log.ts';
 import { trustedUrl } from '../../core/options.ts';
-import { METADATA_PATH } from '../../http/well-known.ts';
-import { AnswerError, Connection } from '../../core/issuer-connection.ts';
+import { METADATA_PATH } from '../../http/metadata.ts';
+import { AnswerError, IssuerConnection } from '../../oauth/issuer-connection.ts';
 import { failed, passed, warned } from './report.ts';
 import type { Finding, Section } from './report.ts';
 
 /** What a client that has no token yet meets at `publicUrl`. */
 export async function checkPublicUrl(config: Config, names: readonly string[]): Promise<Section[]> {
   const { publicUrl } = config;
-  const connection = new Connection();
+  const connection = new IssuerConnection();
   const scheme = trustedUrl.safeParse(publicUrl).success
     ? []
     : [warned('scheme', 'http', 'https', 'Tokens cross the network in the clear. Put TLS in front.')];
@@ -26,7 +26,7 @@ export async function checkPublicUrl(config: Config, names: readonly string[]): 
 }
 
 /** It rejects if nothing answers. */
-async function checkResource(connection: Connection, config: Config, name: string): Promise<Finding[]> {
+async function checkResource(connection: IssuerConnection, config: Config, name: string): Promise<Finding[]> {
   const { path, resource } = addressOf(config, name);
   const url = config.publicUrl + METADATA_PATH + path;
   const expected = { resource, authorization_servers: config.issuers.map(({ issuer }) => issuer) };

@@ -3,9 +3,9 @@ import { addressOf, adminAudiences } from '../../config/schema.ts';
 import type { Identity } from '../../core/principal.ts';
 import { checkAudience } from '../../identity/access-token.ts';
 import type { Token } from '../../identity/access-token.ts';
-import { Fault, FAULTS } from '../../identity/faults.ts';
+import { TokenFault, FAULTS } from '../../identity/faults.ts';
 import type { Issuers } from '../../identity/issuers.ts';
-import { explain } from '../../policy/explain.ts';
+import { explain } from '../../policy/evaluate/explain.ts';
 import { FIXES } from './fixes.ts';
 import { failed, passed, warned } from './report.ts';
 import type { Finding, Report, Section } from './report.ts';
@@ -23,7 +23,7 @@ export async function checkToken(
   const token = await issuers.examine(bearer, {
     witness: (check, seen) => findings.push(passed(check, seen)),
   });
-  if (token instanceof Fault) {
+  if (token instanceof TokenFault) {
     findings.push(findingOf(token));
     return { sections: [section], principal: undefined };
   }
@@ -41,7 +41,7 @@ export async function checkToken(
   return { sections, principal: explain(policy, token.identity).principal };
 }
 
-function findingOf({ code, seen, expected }: Fault): Finding {
+function findingOf({ code, seen, expected }: TokenFault): Finding {
   const { check, why } = FAULTS[code];
   return { ...failed(check, seen, expected, FIXES[code]), cause: why };
 }
@@ -75,7 +75,7 @@ const isFor = (issuers: readonly string[] | undefined, { issuer }: Identity) =>
 function checkAccess(identity: Identity, name: string, loaded: Loaded): Section {
   const access = loaded.policy.accessOf(identity, name);
   const { roles, scopes } = access.principal;
-  const fix = 'Add a rule that matches the principal below, with a role that this upstream prices.';
+  const fix = 'Add a rule that matches the principal below, with a role that this upstream tables.';
   const permission = access.admitted
     ? passed('permission', { roles })
     : (checkDenial(identity, loaded) ??
@@ -83,13 +83,13 @@ function checkAccess(identity: Identity, name: string, loaded: Loaded): Section 
   const scopeFix =
     "Have the client ask for them. If they are issued under other names, set the issuer's scopePrefix, scopeAliases or claims.scopes.";
   const scope = access.checkScopes([])
-    ? failed('scopes', scopes, access.prices.scopes, scopeFix)
+    ? failed('scopes', scopes, access.tables.scopes, scopeFix)
     : passed('scopes', scopes);
   return { subject: `token at upstream ${name}`, findings: [permission, scope] };
 }
 
 function checkDenial(identity: Identity, { policy, locate }: Loaded): Finding | undefined {
-  const places = policy.standingOf(identity).denying.map(({ path }) => locate(path));
+  const places = policy.resolve(identity).denying.map(({ path }) => locate(path));
   if (places.length === 0) return undefined;
   const seen = `denied by the rule at ${places.map(({ file, line }) => `${file}:${line}`).join(', ')}`;
   return failed(

@@ -15,9 +15,9 @@ import { failed, passed, warned } from './report.ts';
 import type { Finding, Section } from './report.ts';
 
 /** How the last request ended. A server's own words are never kept, since they may repeat a credential. */
-type Outcome = { readonly status: number; readonly type: string | null } | { readonly error: string };
+type ProbeResult = { readonly status: number; readonly type: string | null } | { readonly error: string };
 
-const TIMED_OUT: Outcome = { error: 'no answer in time' };
+const TIMED_OUT: ProbeResult = { error: 'no answer in time' };
 
 export function checkUpstreams(loaded: Loaded, names: readonly string[]): Promise<Section[]> {
   const chosen = Object.entries(loaded.config.upstreams).filter(([name]) => names.includes(name));
@@ -63,7 +63,7 @@ function keyringFor(config: Config): Keyring {
   }
 }
 
-async function attempt({ url, fetch }: Lister): Promise<Listing | Outcome> {
+async function attempt({ url, fetch }: Lister): Promise<Listing | ProbeResult> {
   let last = TIMED_OUT;
   const watched: Lister['fetch'] = async (target, init) => {
     // A server may refuse GET and DELETE and still be sound.
@@ -81,9 +81,9 @@ async function attempt({ url, fetch }: Lister): Promise<Listing | Outcome> {
 }
 
 function describe({ version, definitions }: Listing, name: string, { policy }: Loaded): Finding[] {
-  const prices = policy.grants.upstreams.get(name);
+  const tables = policy.grants.upstreams.get(name);
   const isPriced = ({ capability }: Listing['definitions'][number]) =>
-    typeof prices?.[capability.kind].priceOf(capability) === 'object';
+    typeof tables?.[capability.kind].requirementOf(capability) === 'object';
   const priced = definitions.filter(isPriced).length;
   const counts = `${priced} of ${definitions.length} priced`;
   const fix = 'Callers would see nothing. Price what it offers under tools, prompts or resources.';
@@ -94,9 +94,9 @@ function describe({ version, definitions }: Listing, name: string, { policy }: L
   ];
 }
 
-const isRefusal = (outcome: Outcome) => 'status' in outcome && [401, 403].includes(outcome.status);
+const isRefusal = (outcome: ProbeResult) => 'status' in outcome && [401, 403].includes(outcome.status);
 
-function diagnose(outcome: Outcome, { identity }: ConnectionOptions): Finding {
+function diagnose(outcome: ProbeResult, { identity }: ConnectionOptions): Finding {
   if ('error' in outcome) {
     const fix =
       'Check that it runs, and its url, tls and auth. Redirects are not followed, so give the final URL.';

@@ -5,11 +5,11 @@ import type { Loaded } from '../../config/load.ts';
 import { isObject } from '../../core/json.ts';
 import type { Identity } from '../../core/principal.ts';
 import { PLURAL } from '../../mcp/vocabulary.ts';
-import { comparePolicies } from '../../policy/compare.ts';
-import type { Place } from '../../policy/compare.ts';
-import { probesOf } from '../../policy/probes.ts';
+import { comparePolicies } from '../../policy/analysis/compare.ts';
+import type { ChangeLocation } from '../../policy/analysis/compare.ts';
+import { candidateCapabilities } from '../../policy/analysis/candidates.ts';
 import { questionOf } from './inputs.ts';
-import type { Call } from './inputs.ts';
+import type { CallInput } from './inputs.ts';
 import { reportCall, usableBy } from './report.ts';
 
 export type ChangeReport = ReturnType<typeof reportChanges>;
@@ -18,7 +18,7 @@ export type OwnChanges = ReturnType<typeof reportOwnChanges>;
 /** What putting `after` in the place of `before` does. */
 export function reportChanges(before: Loaded, after: Loaded) {
   const versionOf = ({ policy, config }: Loaded) => ({ policy, rules: config.rules });
-  const locate = ({ side, path }: Place) => ({ before, after })[side].locate(path, true);
+  const locate = ({ side, path }: ChangeLocation) => ({ before, after })[side].locate(path, true);
   const offered = new Map([...after.lock].map(([name, { definitions }]) => [name, definitions]));
   const changes = comparePolicies([versionOf(before), versionOf(after)], offered);
   return {
@@ -37,14 +37,23 @@ export function reportChanges(before: Loaded, after: Loaded) {
 }
 
 /** The same for one caller, whom the earlier file may read differently or not trust at all. */
-export function reportOwnChanges(before: Loaded, after: Loaded, identity: Identity, call: Call | undefined) {
+export function reportOwnChanges(
+  before: Loaded,
+  after: Loaded,
+  identity: Identity,
+  call: CallInput | undefined,
+) {
   const earlier = identityFrom({ ...identity.claims, iss: identity.issuer }, before.config);
   const upstreams = new Set([before, after].flatMap(({ config }) => Object.keys(config.upstreams)));
   const [had = new Set<string>(), has = new Set<string>()] = [before, after].map((loaded) => {
     const who = loaded === before ? earlier : identity;
     const usable = [...upstreams].flatMap((name) => {
       if (who instanceof Unusable || !loaded.policy.grants.upstreams.has(name)) return [];
-      const probes = probesOf([before.policy, after.policy], name, after.lock.get(name)?.definitions);
+      const probes = candidateCapabilities(
+        [before.policy, after.policy],
+        name,
+        after.lock.get(name)?.definitions,
+      );
       return usableBy(loaded, who, name, probes);
     });
     return new Set(usable.map(({ upstream, capability }) => `${upstream}: ${capability}`));

@@ -8,8 +8,8 @@ import type { JsonObject } from '../../core/json.ts';
 import type { Identity } from '../../core/principal.ts';
 import { didYouMean, KnownNames } from '../../core/problem.ts';
 import type { Path } from '../../core/problem.ts';
-import { exactValue, parseJson } from '../../mcp/json-read.ts';
-import type { Answer, Question } from '../../policy/explain.ts';
+import { exactValue, parseJson } from '../../mcp/json/read.ts';
+import type { CallExplanation, Question } from '../../policy/evaluate/explain.ts';
 
 /** A message and its `params` stand around the arguments. */
 const ENVELOPE_DEPTH = 2;
@@ -40,7 +40,7 @@ export function doubtsAbout({ email, domain, client, unverified, claims, overage
   ].filter((doubt): doubt is string => typeof doubt === 'string' && doubt !== '');
 }
 
-export interface Call {
+export interface CallInput {
   readonly call: string;
   readonly upstream?: string | undefined;
   /** JSON text. */
@@ -48,7 +48,7 @@ export interface Call {
   readonly marks?: readonly string[] | undefined;
 }
 
-export function questionOf(given: Call, loaded: Loaded): Question | Unusable {
+export function questionOf(given: CallInput, loaded: Loaded): Question | Unusable {
   const capability = parseCapabilityLabel(given.call);
   const upstream = given.upstream ?? upstreamOf(capability, loaded);
   if (upstream instanceof Unusable) return upstream;
@@ -75,7 +75,9 @@ export function checkUpstream(name: string, { config }: Loaded): Unusable | unde
 /** The only upstream, or the only one that prices the capability. */
 function upstreamOf(capability: Capability, { policy }: Loaded): string | Unusable {
   const all = [...policy.grants.upstreams];
-  const pricing = all.filter(([, prices]) => typeof prices[capability.kind].priceOf(capability) === 'object');
+  const pricing = all.filter(
+    ([, tables]) => typeof tables[capability.kind].requirementOf(capability) === 'object',
+  );
   const names = (pricing.length > 0 ? pricing : all).map(([name]) => name);
   return names.length === 1 && names[0]
     ? names[0]
@@ -92,13 +94,13 @@ function isUnpinned({ kind, name }: Capability, upstream: string, { lock }: Load
 
 /** For a call that is refused because its name is unknown. */
 export function likelyCall(
-  { reason, capability, upstream }: Answer,
+  { reason, capability, upstream }: CallExplanation,
   { policy, lock }: Loaded,
 ): string | undefined {
-  const prices = policy.grants.upstreams.get(upstream);
-  if (!prices || (reason !== 'undeclared_capability' && reason !== 'definition_changed')) return undefined;
+  const tables = policy.grants.upstreams.get(upstream);
+  if (!tables || (reason !== 'undeclared_capability' && reason !== 'definition_changed')) return undefined;
   const known = KINDS.flatMap((kind) =>
-    prices[kind].entries.map(({ key }) => capabilityLabel({ kind, name: key })),
+    tables[kind].entries.map(({ key }) => capabilityLabel({ kind, name: key })),
   );
   const offered = lock.get(upstream)?.definitions.map((each) => capabilityLabel(each.capability)) ?? [];
   const prefixed = known.find(

@@ -1,16 +1,16 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Loaded } from '../../config/load.ts';
-import type { Position } from '../../config/yaml-file.ts';
+import type { Position } from '../../yaml/file.ts';
 import { capabilityLabel } from '../../core/capability.ts';
 import type { Capability } from '../../core/capability.ts';
 import type { Identity } from '../../core/principal.ts';
 import type { Path } from '../../core/problem.ts';
 import { Refusal } from '../../core/refusal.ts';
-import { explain, holdersOf } from '../../policy/explain.ts';
-import type { Question } from '../../policy/explain.ts';
-import { probesOf } from '../../policy/probes.ts';
-import { describeMatch, settingsOn } from '../../policy/settings.ts';
-import type { Setting } from '../../policy/settings.ts';
+import { explain, holdersOf } from '../../policy/evaluate/explain.ts';
+import type { Question } from '../../policy/evaluate/explain.ts';
+import { candidateCapabilities } from '../../policy/analysis/candidates.ts';
+import { describeMatch, settingsOn } from '../../policy/analysis/settings.ts';
+import type { Setting } from '../../policy/analysis/settings.ts';
 import { doubtsAbout, likelyCall } from './inputs.ts';
 
 export type CallReport = ReturnType<typeof reportCall>;
@@ -25,8 +25,7 @@ export const where = ({ file, line }: Position) => `${file}:${line}`;
 
 export function reportIdentity({ policy, config, locate }: Loaded, identity: Identity, upstream?: string) {
   const { principal, rules } = explain(policy, identity);
-  const { guards } =
-    upstream === undefined ? policy.standingOf(identity) : policy.accessOf(identity, upstream);
+  const { guards } = upstream === undefined ? policy.resolve(identity) : policy.accessOf(identity, upstream);
   const notes = doubtsAbout(identity);
   if (identity.client === undefined && guards.some(({ match }) => match?.client))
     notes.push('no client is named, so every guard on a client applies');
@@ -55,9 +54,9 @@ export function reportCall(loaded: Loaded, identity: Identity, question: Questio
   const { entries, source, terms, ...decision } = call;
   const { capability } = question;
   const access = policy.accessOf(identity, question.upstream);
-  const price = access.prices[capability.kind].priceOf(capability);
-  const held = call.outcome === 'held' && typeof price === 'object';
-  const deciding = held ? holdersOf(access, price, question) : [source];
+  const requirement = access.tables[capability.kind].requirementOf(capability);
+  const held = call.outcome === 'held' && typeof requirement === 'object';
+  const deciding = held ? holdersOf(access, requirement, question) : [source];
   const lacksScope = (needed: string) => !access.principal.scopes.includes(needed);
   const decides = ({ path, key }: Setting) =>
     deciding.some((each) => isDeepStrictEqual(each, path)) ||
@@ -72,10 +71,12 @@ export function reportCall(loaded: Loaded, identity: Identity, question: Questio
       key: String(path.at(-1)),
       ...entry,
     })),
-    settings: (typeof price === 'string' ? [] : settingsOn(capability, price, access)).map((setting) => ({
-      ...located(setting, loaded),
-      decides: decides(setting),
-    })),
+    settings: (typeof requirement === 'string' ? [] : settingsOn(capability, requirement, access)).map(
+      (setting) => ({
+        ...located(setting, loaded),
+        decides: decides(setting),
+      }),
+    ),
     approvers: terms?.approvers ?? [],
   };
 }
@@ -93,19 +94,21 @@ export function usableBy(
   const { policy, lock, locate } = loaded;
   const access = policy.accessOf(identity, upstream);
   if (!access.admitted) return [];
-  return (probes ?? probesOf([policy], upstream, lock.get(upstream)?.definitions)).flatMap((capability) => {
-    const price = access.permit(capability);
-    if (price instanceof Refusal) return [];
-    return {
-      ...locate(price.entries[0]?.path ?? [], true),
-      upstream,
-      capability: capabilityLabel(capability),
-      permission: price.permission,
-      settings: settingsOn(capability, price, access)
-        .filter(({ key }) => !NOT_LIMITS.has(key))
-        .map((setting) => located(setting, loaded)),
-    };
-  });
+  return (probes ?? candidateCapabilities([policy], upstream, lock.get(upstream)?.definitions)).flatMap(
+    (capability) => {
+      const requirement = access.permit(capability);
+      if (requirement instanceof Refusal) return [];
+      return {
+        ...locate(requirement.entries[0]?.path ?? [], true),
+        upstream,
+        capability: capabilityLabel(capability),
+        permission: requirement.permission,
+        settings: settingsOn(capability, requirement, access)
+          .filter(({ key }) => !NOT_LIMITS.has(key))
+          .map((setting) => located(setting, loaded)),
+      };
+    },
+  );
 }
 
 /** They change nothing for a caller who is shown the capability. */

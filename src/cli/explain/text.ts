@@ -1,4 +1,4 @@
-import type { Position } from '../../config/yaml-file.ts';
+import type { Position } from '../../yaml/file.ts';
 import { plural } from '../terminal.ts';
 import type { ChangeReport, OwnChanges } from './against.ts';
 import { where } from './report.ts';

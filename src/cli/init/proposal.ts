@@ -3,9 +3,9 @@ import type { Capability, Kind } from '../../core/capability.ts';
 import { valueAt } from '../../core/json.ts';
 import type { JsonObject } from '../../core/json.ts';
 import { patternOfTemplate, UriPattern } from '../../mcp/uri-pattern.ts';
-import { PriceList } from '../../policy/price-list.ts';
+import { CapabilityTable } from '../../policy/compile/capability-table.ts';
 import { PERMISSION_KEY } from '../../upstream/conventions.ts';
-import { keyOf } from '../../upstream/pins-digest.ts';
+import { keyOf } from '../../upstream/pinning/digest.ts';
 import type { Snapshot } from '../pin/snapshot.ts';
 
 interface ProposedEntry {
@@ -81,9 +81,9 @@ function levelOf(kind: Kind, definition: JsonObject): 'read' | 'write' | 'destru
 }
 
 const spellings = {
-  tool: new PriceList('tool', []),
-  prompt: new PriceList('prompt', []),
-  resource: new PriceList('resource', []),
+  tool: new CapabilityTable('tool', []),
+  prompt: new CapabilityTable('prompt', []),
+  resource: new CapabilityTable('resource', []),
 };
 
 function whyUnfit({ kind, name, template }: Capability, key: string): string | undefined {

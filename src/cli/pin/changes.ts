@@ -1,15 +1,15 @@
-import { escapeInvisible } from '../../config/invisible.ts';
+import { escapeInvisible } from '../../yaml/invisible.ts';
 import { compareText, inLockOrder } from '../../config/lock-write.ts';
 import type { Pinned } from '../../config/lock.ts';
 import { capabilityLabel } from '../../core/capability.ts';
 import { canonicalJson } from '../../core/canonical-json.ts';
 import { isObject, valueAt } from '../../core/json.ts';
 import type { Json, JsonObject } from '../../core/json.ts';
-import { isPinnable, keyOf, pinnedForm } from '../../upstream/pins-digest.ts';
-import { INSTRUCTIONS } from '../../upstream/pins-drift.ts';
+import { isPinnable, keyOf, pinnedForm } from '../../upstream/pinning/digest.ts';
+import { INSTRUCTIONS } from '../../upstream/pinning/drift-records.ts';
 import type { Snapshot } from './snapshot.ts';
 
-export interface Change {
+export interface PinChange {
   readonly change: 'new' | 'changed' | 'absent' | 'ambiguous';
   readonly capability: string;
   readonly pinned?: JsonObject | undefined;
@@ -24,9 +24,9 @@ const HEADINGS = {
 };
 
 /** Compared as the gateway compares them. */
-export function changesOf(before: Pinned | undefined, after: Snapshot): Change[] {
+export function changesOf(before: Pinned | undefined, after: Snapshot): PinChange[] {
   const [pinned, live] = [formsOf(before), formsOf(after)];
-  const changes: Change[] = [];
+  const changes: PinChange[] = [];
   for (const capability of after.ambiguous) {
     pinned.delete(keyOf(capability));
     changes.push({ change: 'ambiguous', capability: capabilityLabel(capability) });
@@ -59,7 +59,7 @@ function formsOf(offer: Pinned | undefined): Map<string, { label: string; form: 
 export const quoted = (value: Json) => escapeInvisible(JSON.stringify(value));
 export const named = (name: string) => (/^[!#-~]+$/.test(name) ? name : quoted(name));
 
-export function describeChange({ change, capability, pinned, live }: Change): string[] {
+export function describeChange({ change, capability, pinned, live }: PinChange): string[] {
   const lines = live ? differences(pinned ?? {}, inLockOrder(live), []) : [];
   return [`  ${named(capability)}: ${HEADINGS[change]}`, ...lines.map((line) => `    ${line}`)];
 }

@@ -3,7 +3,7 @@ import { capabilityLabel } from '../../core/capability.ts';
 import type { Policy } from '../../policy/policy.ts';
 import { declaredPermission } from '../init/proposal.ts';
 import { named } from './changes.ts';
-import type { Change } from './changes.ts';
+import type { PinChange } from './changes.ts';
 
 export interface Proposed {
   readonly capability: string;
@@ -14,18 +14,18 @@ export interface Proposed {
 /** The permissions that new and changed definitions declare, where the config says otherwise. */
 export function proposalsOf(
   { definitions }: Pinned,
-  changes: readonly Change[],
+  changes: readonly PinChange[],
   upstream: string,
   policy: Policy,
 ): Proposed[] {
   const changed = new Set(changes.map(({ capability }) => capability));
-  const prices = policy.grants.upstreams.get(upstream);
+  const tables = policy.grants.upstreams.get(upstream);
   return definitions.flatMap(({ capability, definition }) => {
     const label = capabilityLabel(capability);
     const permission = declaredPermission(definition);
     if (!permission || !changed.has(label)) return [];
-    const price = prices?.[capability.kind].priceOf(capability);
-    const configured = typeof price === 'object' ? price.permission : undefined;
+    const requirement = tables?.[capability.kind].requirementOf(capability);
+    const configured = typeof requirement === 'object' ? requirement.permission : undefined;
     return configured === permission ? [] : { capability: label, permission, configured };
   });
 }

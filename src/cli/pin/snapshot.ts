@@ -6,7 +6,7 @@ import { describeError } from '../../core/log.ts';
 import { ListingRefused, listUpstream } from '../../upstream/listing.ts';
 import type { Listing } from '../../upstream/listing.ts';
 import type { ConnectionOptions } from '../../upstream/options.ts';
-import { digestOf, isPinnable, keyOf } from '../../upstream/pins-digest.ts';
+import { digestOf, isPinnable, keyOf } from '../../upstream/pinning/digest.ts';
 import { Upstream } from '../../upstream/upstream.ts';
 import { NO_LOG, plural, showProgress } from '../terminal.ts';
 
@@ -16,7 +16,7 @@ export interface Snapshot extends Pinned {
   readonly ambiguous: readonly Capability[];
 }
 
-interface Setting {
+interface SnapshotOptions {
   readonly publicUrl: string;
   readonly folder: string;
   /** Only an upstream that is sent the signed principal needs one. */
@@ -32,7 +32,7 @@ export const identityOf = (capability: Capability) => `${capability.template ===
 export async function takeSnapshot(
   name: string,
   options: ConnectionOptions,
-  setting: Setting,
+  setting: SnapshotOptions,
 ): Promise<Snapshot> {
   const { publicUrl, folder, keyring = new Keyring([randomUUID()]), credentialHint } = setting;
   const upstream = new Upstream(name, options, { publicUrl, folder, keyring, clock: Date.now, log: NO_LOG });

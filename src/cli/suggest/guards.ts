@@ -1,6 +1,6 @@
 import { plural } from '../terminal.ts';
 import { MAX_CLIENTS, MAX_TOOLS } from './usage.ts';
-import type { Sizes, Usage } from './usage.ts';
+import type { Sizes, ToolUsage } from './usage.ts';
 
 const SMALLEST_BUDGET = 10;
 const MAX_NAME = 150;
@@ -11,7 +11,7 @@ type Suggestions = ReturnType<typeof suggestGuards>;
 const isWritable = (name: string) => name !== '' && name === name.trim();
 
 /** One guard per client. `taken` has the names of the config's own guards. */
-export function suggestGuards({ clients, skipped }: Usage, headroom: number, taken: ReadonlySet<string>) {
+export function suggestGuards({ clients, skipped }: ToolUsage, headroom: number, taken: ReadonlySet<string>) {
   const names = new Set(taken);
   const notes: string[] = [];
   const budget = (sizes: Sizes, per: string) =>

@@ -53,7 +53,7 @@ class OpenCounts {
 }
 
 /** What each client did, from the tool calls that were let through. */
-export class Usage {
+export class ToolUsage {
   readonly clients = new Map<string, ClientUsage>();
   /** Calls that count for no client. */
   readonly skipped = { withoutClient: 0, beyondLimits: 0 };

@@ -2,8 +2,8 @@ import { z } from 'zod';
 import { identityFrom, Unusable } from '../../app/claims.ts';
 import { ConfigError } from '../../config/load.ts';
 import type { Loaded } from '../../config/load.ts';
-import { locateAll, readYamlFile } from '../../config/yaml-file.ts';
-import type { LocatedProblem, Position } from '../../config/yaml-file.ts';
+import { locateAll, readYamlFile } from '../../yaml/file.ts';
+import type { LocatedProblem, Position } from '../../yaml/file.ts';
 import { validate } from '../../config/zod-problems.ts';
 import { canonicalJson } from '../../core/canonical-json.ts';
 import { isObject } from '../../core/json.ts';
@@ -12,7 +12,7 @@ import { listOf, text } from '../../core/options.ts';
 import type { Identity } from '../../core/principal.ts';
 import { KnownNames } from '../../core/problem.ts';
 import type { Path, Problem } from '../../core/problem.ts';
-import type { Question } from '../../policy/explain.ts';
+import type { Question } from '../../policy/evaluate/explain.ts';
 import { doubtsAbout, questionOf } from '../explain/inputs.ts';
 
 /** The outcomes, then the reasons for which the policy alone can refuse. */

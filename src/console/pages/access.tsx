@@ -1,4 +1,4 @@
-import type { AccessMatrix, AccessRow, CountedPage, Drift, Me } from '../../http/admin/types.ts';
+import type { AccessMatrix, AccessRow, CountedPage, Drift, Me } from '../../admin/types.ts';
 import { useDraft } from '../drafts.ts';
 import { usePaged, useSettled } from '../live.ts';
 import { Field, Select } from '../parts/fields.tsx';
@@ -11,13 +11,13 @@ import { Explain } from './explain.tsx';
 
 const TABS = { roles: 'Roles', explain: 'Explain', controls: 'Controls' };
 
-interface Props {
+interface AccessProps {
   readonly me: Me;
   readonly tab: string | undefined;
   readonly drift: CountedPage<Drift> | undefined;
 }
 
-export function AccessPage({ me, tab = '', drift }: Props) {
+export function AccessPage({ me, tab = '', drift }: AccessProps) {
   const shown = Object.hasOwn(TABS, tab) ? tab : 'roles';
   return (
     <>
@@ -47,7 +47,7 @@ export function AccessPage({ me, tab = '', drift }: Props) {
   );
 }
 
-function Roles({ me, drift }: Omit<Props, 'tab'>) {
+function Roles({ me, drift }: Omit<AccessProps, 'tab'>) {
   const search = useDraft('access search');
   const upstream = useDraft('access upstream');
   const list = usePaged<AccessMatrix>('/access', {

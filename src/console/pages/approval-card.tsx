@@ -1,5 +1,5 @@
 import { useEffect, useMemo, useState } from 'preact/hooks';
-import type { Approval } from '../../http/admin/types.ts';
+import type { ApprovalView } from '../../admin/types.ts';
 import { api } from '../api.ts';
 import { useDraft } from '../drafts.ts';
 import { useNow } from '../live.ts';
@@ -8,8 +8,8 @@ import { report } from '../parts/overlays.tsx';
 import { Badge, Code, hasRightToLeft, hasUnseen, Person, Relative, Text } from '../parts/text.tsx';
 import { count, countdown, nameOf } from '../words.ts';
 
-interface Props {
-  readonly approval: Approval<string>;
+interface ApprovalCardProps {
+  readonly approval: ApprovalView<string>;
   /** It is no longer pending. */
   readonly gone: boolean;
   readonly onDecided: () => void;
@@ -19,7 +19,7 @@ interface Props {
 const ARMING_MS = 600;
 const TONES = { Approved: 'good', Denied: 'bad', Expired: 'plain', Ended: 'plain' } as const;
 
-export function ApprovalCard({ approval, gone, onDecided }: Props) {
+export function ApprovalCard({ approval, gone, onDecided }: ApprovalCardProps) {
   const { id, digest, capability, upstream, principal, arguments: text, mayDecide } = approval;
   const reason = useDraft(`reason ${id}`);
   const [ready, setReady] = useState(false);

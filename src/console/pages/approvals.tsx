@@ -1,12 +1,12 @@
 import { useEffect, useRef, useState } from 'preact/hooks';
-import type { Approval, Page } from '../../http/admin/types.ts';
+import type { ApprovalView, Page } from '../../admin/types.ts';
 import { useLive } from '../live.ts';
 import type { Paged } from '../live.ts';
 import { Empty, Heading, Loaded } from '../parts/states.tsx';
 import { NoneYet, Pager } from '../parts/table.tsx';
 import { ApprovalCard } from './approval-card.tsx';
 
-type Held = Approval<string>;
+type Held = ApprovalView<string>;
 
 const ABOUT = 'An approval runs one call, once, with exactly the arguments shown.';
 

@@ -1,5 +1,5 @@
 import { useState } from 'preact/hooks';
-import type { Me, StoredControl } from '../../http/admin/types.ts';
+import type { Me, StoredControl } from '../../admin/types.ts';
 import { api, controlPath } from '../api.ts';
 import { useDraft } from '../drafts.ts';
 import { Choice, Field, Form, Select } from '../parts/fields.tsx';
@@ -15,14 +15,14 @@ const EFFECTS = {
   json: 'JSON',
 };
 
-interface Props {
+interface ControlFormProps {
   readonly me: Me;
   /** The names that are in use. */
   readonly taken: readonly string[];
   readonly onAdded: () => void;
 }
 
-export function ControlForm({ me, taken, onAdded }: Props) {
+export function ControlForm({ me, taken, onAdded }: ControlFormProps) {
   const useField = (key: string) => useDraft(`control ${key}`);
   const [name, effect, upstream] = [useField('name'), useField('effect'), useField('upstream')];
   const [email, client, tools, json] = [

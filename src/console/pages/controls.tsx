@@ -1,5 +1,5 @@
 import { useState } from 'preact/hooks';
-import type { Control, Mark, Me, Page } from '../../http/admin/types.ts';
+import type { Control, Mark, Me, Page } from '../../admin/types.ts';
 import { api, controlPath } from '../api.ts';
 import { usePaged } from '../live.ts';
 import { confirmed, report } from '../parts/overlays.tsx';

@@ -1,4 +1,4 @@
-import type { ChartPoint, Decision, Me, Page } from '../../http/admin/types.ts';
+import type { ChartPoint, RecentDecision, Me, Page } from '../../admin/types.ts';
 import { useDraft } from '../drafts.ts';
 import { useLive, usePaged, useSettled } from '../live.ts';
 import { Chart } from '../parts/chart.tsx';
@@ -18,7 +18,7 @@ export function DecisionsPage({ me }: { me: Me }) {
   const upstream = useDraft('decisions upstream');
   const search = useDraft('decisions search');
   const query = { verdict: verdict.value, upstream: upstream.value, search: useSettled(search.value) };
-  const list = usePaged<Page<Decision>>('/decisions', query, (decision) => decision.id);
+  const list = usePaged<Page<RecentDecision>>('/decisions', query, (decision) => decision.id);
   const chart = useLive<Page<ChartPoint>>(
     me.may.view ? `/decisions/chart?minutes=${60 * (Number.parseInt(range.value, 10) || 1)}` : undefined,
   );

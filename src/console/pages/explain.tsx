@@ -1,6 +1,6 @@
 import type { ComponentChildren } from 'preact';
 import { useState } from 'preact/hooks';
-import type { Explained, ExplainedCall, Me, Place } from '../../http/admin/types.ts';
+import type { Explained, ExplainedCall, Me, SettingLocation } from '../../admin/types.ts';
 import { api } from '../api.ts';
 import { useDraft } from '../drafts.ts';
 import { Choice, Field, Form, Select } from '../parts/fields.tsx';
@@ -106,7 +106,7 @@ function Explanation({ principal, rules, guards, call }: Explained) {
     <section class="card explanation">
       {call && <Verdict {...call} />}
       {call && (
-        <Settings title="It needs" none="No entry prices this capability." items={call.entries}>
+        <Settings title="It needs" none="No entry tables this capability." items={call.entries}>
           {({ permission, held }) => (
             <span class={held ? '' : 'alarm'}>{`${permission}, ${held ? 'held' : 'not held'}`}</span>
           )}
@@ -150,7 +150,7 @@ function Verdict({ outcome, reason, message, detail, source, terms, marks }: Exp
   );
 }
 
-function Where({ path, file, line }: Place) {
+function Where({ path, file, line }: SettingLocation) {
   return (
     <span class="small" title={file}>
       <Code>{file ? `${path} (${file.split(/[/\\]/).at(-1)}:${line})` : path}</Code>
@@ -165,7 +165,7 @@ interface SettingsProps<Item> {
   readonly children: (item: Item) => ComponentChildren;
 }
 
-function Settings<Item extends Place>({ title, none, items, children }: SettingsProps<Item>) {
+function Settings<Item extends SettingLocation>({ title, none, items, children }: SettingsProps<Item>) {
   return (
     <div>
       <h3>{title}</h3>

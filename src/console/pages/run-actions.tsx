@@ -1,10 +1,10 @@
-import type { Me, RunDetail } from '../../http/admin/types.ts';
+import type { Me, RunDetailView } from '../../admin/types.ts';
 import { api, controlPath } from '../api.ts';
 import { confirmed, report } from '../parts/overlays.tsx';
 import { nameOf } from '../words.ts';
 
 /** Three buttons that stay where they are, so that a change from elsewhere never turns one into another. */
-export function RunActions({ run, me, onChange }: { run: RunDetail; me: Me; onChange: () => void }) {
+export function RunActions({ run, me, onChange }: { run: RunDetailView; me: Me; onChange: () => void }) {
   const { id, principal, upstream, halts } = run;
   const { issuer, sub, client } = principal;
   const whom = `${nameOf(principal)}${client ? ` through ${client}` : ''} on ${upstream}`;

@@ -1,4 +1,4 @@
-import type { BudgetUse, Me, RunDetail } from '../../http/admin/types.ts';
+import type { BudgetUse, Me, RunDetailView } from '../../admin/types.ts';
 import { useLive } from '../live.ts';
 import { Empty, Heading, Loaded } from '../parts/states.tsx';
 import { CallCells, Table } from '../parts/table.tsx';
@@ -10,7 +10,7 @@ import { RunState } from './runs.tsx';
 const COLUMNS = { Time: 'w1', Capability: '', Outcome: 'half', Took: 'w1 number' };
 
 export function RunPage({ id, me }: { id: string; me: Me }) {
-  const live = useLive<RunDetail>(`/runs/${id}`);
+  const live = useLive<RunDetailView>(`/runs/${id}`);
   return (
     <>
       <a class="back" href="#/runs">
@@ -55,7 +55,7 @@ export function RunPage({ id, me }: { id: string; me: Me }) {
   );
 }
 
-function Summary({ run }: { run: RunDetail }) {
+function Summary({ run }: { run: RunDetailView }) {
   return (
     <section class="card">
       <h2>
@@ -110,7 +110,7 @@ function Budget({ guard, used, calls, per, tools, resetsAt }: BudgetUse) {
   );
 }
 
-function Timeline({ run: { timeline, calls } }: { run: RunDetail }) {
+function Timeline({ run: { timeline, calls } }: { run: RunDetailView }) {
   if (timeline.length === 0) return <Empty title="No calls yet">Calls appear here as they end.</Empty>;
   return (
     <>

@@ -1,4 +1,4 @@
-import type { Me, Page, Run } from '../../http/admin/types.ts';
+import type { Me, Page, RunView } from '../../admin/types.ts';
 import { useDraft } from '../drafts.ts';
 import { usePaged } from '../live.ts';
 import { Choice } from '../parts/fields.tsx';
@@ -19,7 +19,7 @@ const COLUMNS = {
   'Last seen': 'w2 number',
 };
 
-export function RunState({ run: { state, halts } }: { run: Run }) {
+export function RunState({ run: { state, halts } }: { run: RunView }) {
   const halt = halts.find((each) => each.state === 'stopped') ?? halts[0];
   const shown = state === 'open' && halt ? halt.state : state;
   return <Badge tone={TONES[shown]}>{sentence(shown)}</Badge>;
@@ -27,7 +27,7 @@ export function RunState({ run: { state, halts } }: { run: Run }) {
 
 export function RunsPage({ me }: { me: Me }) {
   const state = useDraft('runs state');
-  const list = usePaged<Page<Run>>('/runs', { state: state.value }, (run) => run.id);
+  const list = usePaged<Page<RunView>>('/runs', { state: state.value }, (run) => run.id);
   const about = me.may.view
     ? 'Each session of an agent, or stretch of calls without one, newest first.'
     : "The runs of your own agents. Seeing everyone's needs gatehouse:view.";

@@ -3,13 +3,13 @@ import { withQuery } from '../api.ts';
 import { Form } from '../parts/fields.tsx';
 import { Problem } from '../parts/states.tsx';
 
-interface Props {
+interface SignInProps {
   readonly issuer: string | undefined;
   readonly problem: string | undefined;
   readonly onPaste: (token: string) => Promise<void>;
 }
 
-export function SignInPage({ issuer, problem, onPaste }: Props) {
+export function SignInPage({ issuer, problem, onPaste }: SignInProps) {
   const [token, setToken] = useState('');
   const leave = () => location.assign(withQuery('/admin/sign-in', { to: location.hash.slice(1) }));
   return (

@@ -1,4 +1,4 @@
-import type { ChartPoint } from '../../http/admin/types.ts';
+import type { ChartPoint } from '../../admin/types.ts';
 import { count, minuteOfDay } from '../words.ts';
 
 const MAX_BARS = 72;

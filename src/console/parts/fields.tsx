@@ -1,9 +1,9 @@
 import type { ComponentChildren } from 'preact';
-import type { Draft } from '../drafts.ts';
+import type { ControlDraft } from '../drafts.ts';
 
 interface FieldProps {
   readonly label: string;
-  readonly draft: Draft;
+  readonly draft: ControlDraft;
   readonly hint?: string;
   readonly required?: boolean;
   /** Makes it a box for JSON. */
@@ -36,7 +36,7 @@ export function Select({
   options,
 }: {
   label: string;
-  draft: Draft;
+  draft: ControlDraft;
   all?: string;
   options: readonly string[];
 }) {
@@ -63,7 +63,7 @@ export function Choice({
   options,
 }: {
   label: string;
-  draft: Draft;
+  draft: ControlDraft;
   options: Record<string, string>;
 }) {
   return (

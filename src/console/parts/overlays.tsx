@@ -1,9 +1,9 @@
 import { useEffect, useRef, useState } from 'preact/hooks';
-import type { Answer } from '../api.ts';
+import type { ApiResponse } from '../api.ts';
 import { sentence } from '../words.ts';
 import { Text } from './text.tsx';
 
-interface Question {
+interface Confirmation {
   readonly title: string;
   readonly text: string;
   /** The words on the button that says yes. */
@@ -12,7 +12,7 @@ interface Question {
 
 interface Shown {
   readonly notice?: { readonly text: string; readonly tone: 'good' | 'bad' } | undefined;
-  readonly question?: (Question & { readonly answer: (yes: boolean) => void }) | undefined;
+  readonly question?: (Confirmation & { readonly answer: (yes: boolean) => void }) | undefined;
 }
 
 let show: (change: Shown) => void = () => {};
@@ -20,11 +20,11 @@ let show: (change: Shown) => void = () => {};
 /** Notices float over the page, so that nothing on it moves. */
 export const notify = (text: string, tone: 'good' | 'bad') => show({ notice: { text, tone } });
 
-export const confirmed = (question: Question) =>
+export const confirmed = (question: Confirmation) =>
   new Promise<boolean>((answer) => show({ question: { ...question, answer } }));
 
 /** Says how a change went. */
-export function report(answer: Answer<unknown>, done: string): boolean {
+export function report(answer: ApiResponse<unknown>, done: string): boolean {
   notify(answer.ok ? done : answer.message, answer.ok ? 'good' : 'bad');
   return answer.ok;
 }

@@ -1,5 +1,5 @@
 import type { ComponentChildren } from 'preact';
-import type { Call, Page } from '../../http/admin/types.ts';
+import type { CallSummary, Page } from '../../admin/types.ts';
 import type { Paged } from '../live.ts';
 import { nameOf } from '../words.ts';
 import { Empty, Loaded } from './states.tsx';
@@ -79,14 +79,14 @@ export function List<Item>({ list, columns, empty, children }: ListProps<Item>) 
   );
 }
 
-function outcomeOf({ verdict, event, reason }: Call): [string, Tone] {
+function outcomeOf({ verdict, event, reason }: CallSummary): [string, Tone] {
   if (reason === 'approval_pending') return ['Held', 'warn'];
   if (verdict === 'refused') return ['Refused', 'bad'];
   return event === 'failure' ? ['Failed', 'warn'] : ['Allowed', 'good'];
 }
 
 /** The two cells that say what was called and how that ended. */
-export function CallCells({ call, times = 1 }: { call: Call; times?: number | undefined }) {
+export function CallCells({ call, times = 1 }: { call: CallSummary; times?: number | undefined }) {
   const { capability, method, verdict, reason, decidedBy } = call;
   const refused = verdict === 'refused';
   const [words, tone] = outcomeOf(call);

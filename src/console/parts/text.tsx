@@ -1,5 +1,5 @@
 import type { ComponentChildren } from 'preact';
-import type { Actor } from '../../http/admin/types.ts';
+import type { Actor } from '../../admin/types.ts';
 import { useNow } from '../live.ts';
 import { dateAndTime, nameOf, span } from '../words.ts';
 

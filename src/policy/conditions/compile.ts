@@ -1,5 +1,5 @@
 import type { ASTNode } from '@marcbachmann/cel-js';
-import { foldKey } from '../../core/fold.ts';
+import { foldKey } from '../../core/text/fold.ts';
 import type { Json } from '../../core/json.ts';
 import type { Evaluation } from './evaluation.ts';
 import { call } from './functions.ts';
@@ -10,13 +10,13 @@ import {
   constant,
   expectKind,
   placed,
-  Problem,
+  CompileError,
   textOf,
   unknownName,
   type Findings,
   type Term,
 } from './term.ts';
-import { asBoolean, asMap, asNumber, asString, elementAt, present, type Kind } from './values.ts';
+import { asBoolean, asMap, asNumber, asString, elementAt, present, type ValueType } from './values.ts';
 
 export interface Scope {
   readonly found: Findings;
@@ -30,7 +30,7 @@ type Field = Omit<Term, 'value'> & { readonly find: (run: Evaluation) => Json | 
 const VARIABLES = ['args', 'principal', 'marks'];
 const PRINCIPAL_STRINGS = ['issuer', 'sub', 'email', 'domain', 'client'] as const;
 const PRINCIPAL_LISTS = ['roles', 'permissions', 'scopes'] as const;
-const TYPE_NAMES = new Map<string, Kind>([
+const TYPE_NAMES = new Map<string, ValueType>([
   ['string', 'string'],
   ['number', 'number'],
   ['bool', 'boolean'],
@@ -42,7 +42,7 @@ const ARGS: Term = { kind: 'map', origin: 'args', value: (run) => run.facts.args
 
 /** Checks a node of the syntax tree and turns it into a closure. Throws a Problem. */
 export function compile(node: ASTNode, scope: Scope): Term {
-  const part = (child: ASTNode, ...kinds: Kind[]) => {
+  const part = (child: ASTNode, ...kinds: ValueType[]) => {
     const term = compile(child, scope);
     if (kinds.length > 0) expectKind(node, term.kind, ...kinds);
     return term;
@@ -88,7 +88,7 @@ export function compile(node: ASTNode, scope: Scope): Term {
         );
       const [operand] = operands;
       if (operand?.op !== '.' || operands.length > 1) {
-        throw new Problem('has() takes one field', 'Write has(args.name), or "name" in args.');
+        throw new CompileError('has() takes one field', 'Write has(args.name), or "name" in args.');
       }
       const { find } = field(operand, operand.args[0], operand.args[1], scope);
       return boolean((run) => find(run) !== undefined);
@@ -167,16 +167,16 @@ function variable(node: ASTNode & { op: 'id' }, { variables, found }: Scope): Te
     return { kind: 'list', element: 'string', origin: 'marks', value };
   }
   if (name === 'principal') {
-    throw new Problem('`principal` cannot be used as a whole', 'Name a field, as in principal.email.');
+    throw new CompileError('`principal` cannot be used as a whole', 'Name a field, as in principal.email.');
   }
   const type = TYPE_NAMES.get(name);
   if (type) return { kind: 'type', value: () => type };
   if (name === 'int' || name === 'double')
-    throw new Problem(`there is no type \`${name}\``, 'Write `number`.');
+    throw new CompileError(`there is no type \`${name}\``, 'Write `number`.');
   const { message, fix } = unknownName('variable', name, [...VARIABLES, ...variables.keys()]);
   if (node.input[node.start - 1] === '-')
-    throw new Problem(message, 'Write a key with a hyphen as args["a-b"].');
-  throw new Problem(message, `${fix} An argument is written args.${name}, and a string "${name}".`);
+    throw new CompileError(message, 'Write a key with a hyphen as args["a-b"].');
+  throw new CompileError(message, `${fix} An argument is written args.${name}, and a string "${name}".`);
 }
 
 function field(node: ASTNode, owner: ASTNode, name: string, scope: Scope): Field {
@@ -209,7 +209,7 @@ function method(node: ASTNode, name: string, receiver: ASTNode, operands: ASTNod
   const [first, second] = operands;
   if (isVariable(receiver, 'principal')) {
     if (name !== 'can' || !first || second) {
-      throw new Problem(
+      throw new CompileError(
         `\`${textOf(node)}\` is not a method of principal`,
         'Write principal.can("permission").',
       );
@@ -232,10 +232,10 @@ function method(node: ASTNode, name: string, receiver: ASTNode, operands: ASTNod
       scope.found,
     );
   if (first?.op !== 'id' || !second || operands.length > 2) {
-    throw new Problem(`${name}() takes a variable and an expression`, `Write list.${name}(x, ...).`);
+    throw new CompileError(`${name}() takes a variable and an expression`, `Write list.${name}(x, ...).`);
   }
   if (VARIABLES.includes(first.args) || scope.variables.has(first.args)) {
-    throw new Problem(
+    throw new CompileError(
       `the name \`${first.args}\` is already in use`,
       `Give the variable of ${name}() another name.`,
     );

@@ -1,7 +1,7 @@
 import { Environment, ParseError, type ASTNode } from '@marcbachmann/cel-js';
 import { compile } from './compile.ts';
-import { Doubt, Evaluation, type Facts } from './evaluation.ts';
-import { placed, Problem, type Findings, type Term } from './term.ts';
+import { EvaluationError, Evaluation, type Facts } from './evaluation.ts';
+import { placed, CompileError, type Findings, type Term } from './term.ts';
 import { asBoolean } from './values.ts';
 
 export type { Facts };
@@ -42,14 +42,14 @@ export function compileCondition(
     const tree = parse(source);
     const term = compile(tree, { found, variables: new Map() });
     if (term.kind && term.kind !== 'boolean') {
-      throw new Problem(
+      throw new CompileError(
         `the condition gives a ${term.kind}, not true or false`,
         'Compare it with something.',
       );
     }
     value = placed(tree, (run) => asBoolean(term.value(run)));
   } catch (error) {
-    if (!(error instanceof Problem)) throw error;
+    if (!(error instanceof CompileError)) throw error;
     return error.fix ? { problem: error.message, fix: error.fix } : { problem: error.message };
   }
   return {
@@ -63,7 +63,8 @@ export function compileCondition(
         return value(new Evaluation(facts)) === true;
       } catch (error) {
         return {
-          error: error instanceof Doubt ? `in \`${error.place}\`, ${error.message}` : 'the check failed',
+          error:
+            error instanceof EvaluationError ? `in \`${error.place}\`, ${error.message}` : 'the check failed',
         };
       }
     },
@@ -72,16 +73,17 @@ export function compileCondition(
 
 function parse(source: string): ASTNode {
   if (source.trim() === '')
-    throw new Problem('the condition is empty', "In YAML, quote one that starts with '!'.");
-  if (source.length > MAX_SOURCE) throw new Problem(`the condition is longer than ${MAX_SOURCE} characters`);
+    throw new CompileError('the condition is empty', "In YAML, quote one that starts with '!'.");
+  if (source.length > MAX_SOURCE)
+    throw new CompileError(`the condition is longer than ${MAX_SOURCE} characters`);
   try {
     return parser.parse(source).ast;
   } catch (error) {
     // The parser's depth limit does not count a run of unary operators.
-    if (error instanceof RangeError) throw new Problem('the condition is nested too deeply');
+    if (error instanceof RangeError) throw new CompileError('the condition is nested too deeply');
     if (!(error instanceof ParseError)) throw error;
     const at = error.range?.start ?? 0;
-    throw new Problem(
+    throw new CompileError(
       `syntax error at character ${at + 1}: ${error.summary}`,
       syntaxFix(source.slice(at), error),
     );

@@ -1,4 +1,4 @@
-import { foldKey } from '../../core/fold.ts';
+import { foldKey } from '../../core/text/fold.ts';
 import type { Json, JsonObject } from '../../core/json.ts';
 import type { Principal } from '../../core/principal.ts';
 
@@ -9,7 +9,7 @@ export interface Facts {
 }
 
 /** Why a condition has no answer. It ends the whole evaluation, and its text never holds a caller's value. */
-export class Doubt extends Error {
+export class EvaluationError extends Error {
   /** The innermost part of the condition that was being evaluated. */
   place: string | undefined;
 }
@@ -24,12 +24,15 @@ export class Evaluation {
   #steps = MAX_STEPS;
   #spellings: Map<JsonObject, Map<string, string | null>> | undefined;
   #keysInHand: Set<string> | undefined;
+  readonly facts: Facts;
 
-  constructor(readonly facts: Facts) {}
+  constructor(facts: Facts) {
+    this.facts = facts;
+  }
 
   spend(steps: number): void {
     this.#steps -= steps;
-    if (this.#steps < 0) throw new Doubt('the arguments are too large to check');
+    if (this.#steps < 0) throw new EvaluationError('the arguments are too large to check');
   }
 
   /** Pays for one native pass over this many characters. */
@@ -99,8 +102,8 @@ export function isAscii(text: string): boolean {
   return !/[\u0080-\uffff]/.test(text);
 }
 
-export function respelt(): Doubt {
-  return new Doubt('a key differs only in case or punctuation from the one that is read');
+export function respelt(): EvaluationError {
+  return new EvaluationError('a key differs only in case or punctuation from the one that is read');
 }
 
 /** Spares most keys the folding: a leading ASCII letter survives it, in lower case. */

@@ -1,25 +1,25 @@
 import type { ASTNode } from '@marcbachmann/cel-js';
 import { RE2JS, RE2JSException } from 're2js';
 import { isObject, type Json } from '../../core/json.ts';
-import { Doubt, isAscii, respelt, type Evaluation } from './evaluation.ts';
+import { EvaluationError, isAscii, respelt, type Evaluation } from './evaluation.ts';
 import { exact } from './operators.ts';
-import { expectKind, placed, Problem, textOf, unknownName, type Findings, type Term } from './term.ts';
-import { asString, kindOf, mismatch, type Kind } from './values.ts';
+import { expectKind, placed, CompileError, textOf, unknownName, type Findings, type Term } from './term.ts';
+import { asString, kindOf, mismatch, type ValueType } from './values.ts';
 import { emailsWithin, pathWithin, readBase, readDomains, readPath, urlWithin } from './within.ts';
 
-interface Definition {
+interface FunctionDefinition {
   /** How it is called. The name comes first for a function, and after a dot for a method. */
   readonly usage: string;
   /** The kinds that each operand may have, a method's receiver first. Empty means any. */
-  readonly takes: readonly Kind[][];
-  readonly gives: Kind;
+  readonly takes: readonly ValueType[][];
+  readonly gives: ValueType;
   readonly build: (...operands: Term[]) => Term['value'];
 }
 
-const STRINGS: Kind[] = ['string', 'list'];
+const STRINGS: ValueType[] = ['string', 'list'];
 const MAX_PROGRAM = 2000;
 
-const FUNCTIONS = new Map<string, Definition>(
+const FUNCTIONS = new Map<string, FunctionDefinition>(
   Object.entries({
     size: unary('size(x)', ['string', 'list', 'map'], 'number', size),
     type: unary('type(x)', [], 'type', (_, value) => kindOf(value)),
@@ -56,7 +56,7 @@ export function call(node: ASTNode, name: string, operands: Term[], found: Findi
   }
   const { usage, takes, gives, build } = definition;
   if (operands.length !== takes.length) {
-    throw new Problem(`\`${textOf(node)}\` has the wrong number of arguments`, `Write ${usage}.`);
+    throw new CompileError(`\`${textOf(node)}\` has the wrong number of arguments`, `Write ${usage}.`);
   }
   for (const [index, kinds] of takes.entries()) {
     if (kinds.length > 0) expectKind(node, operands[index]?.kind, ...kinds);
@@ -69,8 +69,8 @@ export function call(node: ASTNode, name: string, operands: Term[], found: Findi
     const origin = gives === 'string' ? operands[0]?.origin : undefined;
     return { kind: gives, origin, value: placed(node, build(...operands)) };
   } catch (error) {
-    if (!(error instanceof Doubt || error instanceof RE2JSException)) throw error;
-    throw new Problem(`in \`${textOf(node)}\`, ${error.message}`);
+    if (!(error instanceof EvaluationError || error instanceof RE2JSException)) throw error;
+    throw new CompileError(`in \`${textOf(node)}\`, ${error.message}`);
   }
 }
 
@@ -89,10 +89,10 @@ function safeForm(test: string, literal: string): string | undefined {
 
 function unary(
   usage: string,
-  kinds: Kind[],
-  gives: Kind,
+  kinds: ValueType[],
+  gives: ValueType,
   apply: (run: Evaluation, value: Json) => Json,
-): Definition {
+): FunctionDefinition {
   return { usage, takes: [kinds], gives, build: (operand) => (run) => apply(run, operand.value(run)) };
 }
 
@@ -110,11 +110,12 @@ function size(run: Evaluation, value: Json): number {
 
 function int(_: Evaluation, value: Json): number {
   if (typeof value === 'number') return exact(Math.trunc(value));
-  if (!/^(?:0|-?[1-9]\d{0,15})$/.test(asString(value))) throw new Doubt('the string is not a plain integer');
+  if (!/^(?:0|-?[1-9]\d{0,15})$/.test(asString(value)))
+    throw new EvaluationError('the string is not a plain integer');
   return exact(Number(value));
 }
 
-function recase(usage: string, letters: RegExp, change: (letters: string) => string): Definition {
+function recase(usage: string, letters: RegExp, change: (letters: string) => string): FunctionDefinition {
   return unary(usage, ['string'], 'string', (run, value) => {
     const text = asString(value);
     const ascii = isAscii(text);
@@ -123,7 +124,7 @@ function recase(usage: string, letters: RegExp, change: (letters: string) => str
   });
 }
 
-function search(usage: string, test: (text: string, part: string) => boolean): Definition {
+function search(usage: string, test: (text: string, part: string) => boolean): FunctionDefinition {
   const build = (subject: Term, sought: Term) => (run: Evaluation) => {
     const text = asString(subject.value(run));
     const part = asString(sought.value(run));
@@ -137,10 +138,10 @@ function search(usage: string, test: (text: string, part: string) => boolean): D
 }
 
 function matches(subject: Term, pattern: Term): Term['value'] {
-  if (typeof pattern.constant !== 'string') throw new Doubt('the pattern must be a string literal');
+  if (typeof pattern.constant !== 'string') throw new EvaluationError('the pattern must be a string literal');
   const expression = RE2JS.compile(pattern.constant);
   const instructions = expression.programSize();
-  if (instructions > MAX_PROGRAM) throw new Doubt('the pattern is too large');
+  if (instructions > MAX_PROGRAM) throw new EvaluationError('the pattern is too large');
   const test = (run: Evaluation, text: string) => {
     run.spend((text.length + 1) * instructions);
     return expression.test(text);
@@ -160,11 +161,11 @@ function asStrings(value: Json): string[] {
 /** A literal bound is read once, at load, so that a mistake in it is found there. */
 function within<Text extends string | string[], Bound>(
   usage: string,
-  kinds: Kind[],
+  kinds: ValueType[],
   accept: (value: Json) => Text,
   read: (text: Text) => Bound,
   test: (text: Text, bound: Bound) => boolean,
-): Definition {
+): FunctionDefinition {
   const paidFor = (run: Evaluation, term: Term): Text => {
     const text = accept(term.value(run));
     for (const one of asStrings(text)) {

@@ -1,13 +1,13 @@
 import type { ASTNode } from '@marcbachmann/cel-js';
-import { foldKey } from '../../core/fold.ts';
+import { foldKey } from '../../core/text/fold.ts';
 import { sharedKind } from './operators.ts';
-import { constant, placed, Problem, textOf, type Term } from './term.ts';
+import { constant, placed, CompileError, textOf, type Term } from './term.ts';
 import { kindOf } from './values.ts';
 
 export function literal(node: ASTNode, parsed: unknown): Term {
   const value = typeof parsed === 'bigint' ? Number(parsed) : parsed;
   if (typeof value === 'number' && value > Number.MAX_SAFE_INTEGER) {
-    throw new Problem(`the number ${textOf(node)} cannot be held exactly`);
+    throw new CompileError(`the number ${textOf(node)} cannot be held exactly`);
   }
   if (
     value === null ||
@@ -17,7 +17,7 @@ export function literal(node: ASTNode, parsed: unknown): Term {
   ) {
     return constant(value, kindOf(value));
   }
-  throw new Problem(`\`${textOf(node)}\` is not a JSON value`, 'Write a plain string or number.');
+  throw new CompileError(`\`${textOf(node)}\` is not a JSON value`, 'Write a plain string or number.');
 }
 
 export function list(node: ASTNode, items: Term[]): Term {
@@ -42,10 +42,10 @@ export function list(node: ASTNode, items: Term[]): Term {
 export function map(node: ASTNode, entries: [key: Term, item: Term][]): Term {
   const members = entries.map(([key, item]) => {
     if (typeof key.constant === 'string') return [key.constant, item] as const;
-    throw new Problem(`the keys of \`${textOf(node)}\` must be string literals`);
+    throw new CompileError(`the keys of \`${textOf(node)}\` must be string literals`);
   });
   if (new Set(members.map(([key]) => foldKey(key))).size < members.length) {
-    throw new Problem(`\`${textOf(node)}\` has two keys that are the same but for case or punctuation`);
+    throw new CompileError(`\`${textOf(node)}\` has two keys that are the same but for case or punctuation`);
   }
   const value = placed(node, (run) => {
     run.spend(members.length * 8);

@@ -1,10 +1,10 @@
 import type { ASTNode } from '@marcbachmann/cel-js';
 import { isObject, type Json } from '../../core/json.ts';
 import { expectKind, placed, type Term } from './term.ts';
-import { asBoolean, mismatch, present, type Kind } from './values.ts';
+import { asBoolean, mismatch, present, type ValueType } from './values.ts';
 
 interface Macro {
-  readonly gives: Kind;
+  readonly gives: ValueType;
   readonly over: (items: Json[], body: (item: Json) => Json) => Json;
 }
 

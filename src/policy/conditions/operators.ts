@@ -1,12 +1,12 @@
 import type { ASTNode, BinaryOperator } from '@marcbachmann/cel-js';
 import type { Json } from '../../core/json.ts';
-import { Doubt, type Evaluation } from './evaluation.ts';
-import { expectKind, placed, Problem, textOf, type Findings, type Term } from './term.ts';
-import { asNumber, asString, equal, inexact, isIn, mismatch, type Kind } from './values.ts';
+import { EvaluationError, type Evaluation } from './evaluation.ts';
+import { expectKind, placed, CompileError, textOf, type Findings, type Term } from './term.ts';
+import { asNumber, asString, equal, inexact, isIn, mismatch, type ValueType } from './values.ts';
 
-type Operation = (run: Evaluation, left: Json, right: Json) => Json;
+type OperatorFunction = (run: Evaluation, left: Json, right: Json) => Json;
 
-const OPERATIONS: Record<BinaryOperator, Operation> = {
+const OPERATIONS: Record<BinaryOperator, OperatorFunction> = {
   '==': equal,
   '!=': (run, left, right) => !equal(run, left, right),
   in: isIn,
@@ -45,7 +45,7 @@ export function binary(
   return { kind, value };
 }
 
-function resultKind(node: ASTNode & { op: BinaryOperator }, left: Term, right: Term): Kind | undefined {
+function resultKind(node: ASTNode & { op: BinaryOperator }, left: Term, right: Term): ValueType | undefined {
   if (node.op === 'in') {
     expectKind(node, right.kind, 'list', 'map');
     sharedKind(node, [left.kind, right.kind === 'map' ? 'string' : right.element]);
@@ -63,9 +63,9 @@ function resultKind(node: ASTNode & { op: BinaryOperator }, left: Term, right: T
   return orders ? 'boolean' : 'number';
 }
 
-export function sharedKind(node: ASTNode, kinds: (Kind | undefined)[]): Kind | undefined {
+export function sharedKind(node: ASTNode, kinds: (ValueType | undefined)[]): ValueType | undefined {
   const [first, second] = new Set(kinds.filter((kind) => kind !== undefined));
-  if (second) throw new Problem(`\`${textOf(node)}\` mixes a ${first} and a ${second}`);
+  if (second) throw new CompileError(`\`${textOf(node)}\` mixes a ${first} and a ${second}`);
   return first;
 }
 
@@ -89,7 +89,7 @@ function add(run: Evaluation, left: Json, right: Json): Json {
 }
 
 function divisor(value: Json): number {
-  if (value === 0) throw new Doubt('division by zero');
+  if (value === 0) throw new EvaluationError('division by zero');
   return asNumber(value);
 }
 

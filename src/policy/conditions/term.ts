@@ -1,15 +1,15 @@
 import type { ASTNode } from '@marcbachmann/cel-js';
-import { foldKey } from '../../core/fold.ts';
+import { foldKey } from '../../core/text/fold.ts';
 import type { Json } from '../../core/json.ts';
-import { Doubt, type Evaluation } from './evaluation.ts';
-import type { Kind } from './values.ts';
+import { EvaluationError, type Evaluation } from './evaluation.ts';
+import type { ValueType } from './values.ts';
 
 /** A compiled part of a condition: what is known of it at load, and how to evaluate it. */
 export interface Term {
   /** Absent where only the caller's arguments decide. */
-  readonly kind?: Kind | undefined;
+  readonly kind?: ValueType | undefined;
   /** The kind of a list's elements. */
-  readonly element?: Kind | undefined;
+  readonly element?: ValueType | undefined;
   readonly constant?: Json | undefined;
   /** The variable that the value is drawn from. */
   readonly origin?: 'args' | 'marks' | undefined;
@@ -28,12 +28,12 @@ export interface Findings {
 }
 
 /** A mistake in a condition, found at load. */
-export class Problem extends Error {
-  constructor(
-    message: string,
-    readonly fix?: string,
-  ) {
+export class CompileError extends Error {
+  readonly fix: string | undefined;
+
+  constructor(message: string, fix?: string) {
     super(message);
+    this.fix = fix;
   }
 }
 
@@ -49,13 +49,13 @@ export function textOf(node: ASTNode): string {
   return text + ')'.repeat(open);
 }
 
-export function constant(value: Json, kind: Kind): Term {
+export function constant(value: Json, kind: ValueType): Term {
   return { kind, constant: value, literals: typeof value === 'string' ? [value] : [], value: () => value };
 }
 
-export function expectKind(node: ASTNode, kind: Kind | undefined, ...wanted: Kind[]): void {
+export function expectKind(node: ASTNode, kind: ValueType | undefined, ...wanted: ValueType[]): void {
   if (kind && !wanted.includes(kind)) {
-    throw new Problem(`\`${textOf(node)}\` needs a ${wanted.join(' or ')} where it has a ${kind}`);
+    throw new CompileError(`\`${textOf(node)}\` needs a ${wanted.join(' or ')} where it has a ${kind}`);
   }
 }
 
@@ -66,13 +66,13 @@ export function placed(node: ASTNode, value: Term['value']): Term['value'] {
       run.spend(1);
       return value(run);
     } catch (error) {
-      if (error instanceof Doubt) error.place ??= textOf(node);
+      if (error instanceof EvaluationError) error.place ??= textOf(node);
       throw error;
     }
   };
 }
 
-export function unknownName(what: string, name: string, known: readonly string[]): Problem {
+export function unknownName(what: string, name: string, known: readonly string[]): CompileError {
   const letters = (text: string) => foldKey(text).split('').sort().join('');
   const oneShort = (long: string, short: string) =>
     long.length === short.length + 1 &&
@@ -81,7 +81,7 @@ export function unknownName(what: string, name: string, known: readonly string[]
   const likely =
     known.find((candidate) => letters(candidate) === typed) ??
     known.find((candidate) => oneShort(letters(candidate), typed) || oneShort(typed, letters(candidate)));
-  return new Problem(
+  return new CompileError(
     `there is no ${what} \`${name}\``,
     likely ? `Did you mean \`${likely}\`?` : `Use one of: ${known.join(', ')}.`,
   );

@@ -1,10 +1,10 @@
 import { InexactNumber, isObject, type Json, type JsonObject } from '../../core/json.ts';
-import { Doubt, respelt, type Evaluation } from './evaluation.ts';
+import { EvaluationError, respelt, type Evaluation } from './evaluation.ts';
 
 /** The JSON types, and `type` for what `type(x)` gives. */
-export type Kind = 'null' | 'boolean' | 'number' | 'string' | 'list' | 'map' | 'type';
+export type ValueType = 'null' | 'boolean' | 'number' | 'string' | 'list' | 'map' | 'type';
 
-export function kindOf(value: Json): Kind {
+export function kindOf(value: Json): ValueType {
   if (typeof value === 'string') return 'string';
   if (typeof value === 'number') return 'number';
   if (typeof value === 'boolean') return 'boolean';
@@ -13,16 +13,16 @@ export function kindOf(value: Json): Kind {
   return Array.isArray(value) ? 'list' : 'map';
 }
 
-export function inexact(): Doubt {
-  return new Doubt('a number cannot be held exactly');
+export function inexact(): EvaluationError {
+  return new EvaluationError('a number cannot be held exactly');
 }
 
-export function mismatch(wanted: string, value: Json): Doubt {
-  return new Doubt(`expected a ${wanted}, found a ${kindOf(value)}`);
+export function mismatch(wanted: string, value: Json): EvaluationError {
+  return new EvaluationError(`expected a ${wanted}, found a ${kindOf(value)}`);
 }
 
 export function present(value: Json | undefined): Json {
-  if (value === undefined) throw new Doubt('the field is absent');
+  if (value === undefined) throw new EvaluationError('the field is absent');
   if (value instanceof InexactNumber) throw inexact();
   return value;
 }
@@ -50,7 +50,7 @@ export function asMap(value: Json): JsonObject {
 /** Never stops at the first difference, so a mismatch of types is found wherever it stands. */
 export function equal(run: Evaluation, left: Json, right: Json): boolean {
   const kind = kindOf(left);
-  if (kind !== kindOf(right)) throw new Doubt(`a ${kind} is compared with a ${kindOf(right)}`);
+  if (kind !== kindOf(right)) throw new EvaluationError(`a ${kind} is compared with a ${kindOf(right)}`);
   if (typeof left === 'string' && typeof right === 'string') return equalStrings(run, left, right);
   run.spend(1);
   if (Array.isArray(left) && Array.isArray(right)) return equalLists(run, left, right);

@@ -1,5 +1,5 @@
-import { foldCase } from '../../core/fold.ts';
-import { Doubt } from './evaluation.ts';
+import { foldCase } from '../../core/text/fold.ts';
+import { EvaluationError } from './evaluation.ts';
 
 // Each test has three answers: inside, outside, or a Doubt where two servers could read the text
 // differently. That makes the negation of a test as hard to pass as the test.
@@ -23,10 +23,10 @@ const URL_PARTS =
   /^https?:\/\/([\w-]+(?:\.[\w-]+)*|\[[\da-f:]+\])(?::[1-9]\d{0,4})?(\/[\w.~!$&'()*+,;=:@%/-]*)?([?#][!-[\]-~]*)?$/i;
 
 export function readPath(path: string): string[] {
-  if (path.length > MAX_PATH) throw new Doubt(`the path is longer than ${MAX_PATH} characters`);
-  if (!path.startsWith('/')) throw new Doubt('the path does not start with /');
-  if (path !== path.trimEnd()) throw new Doubt('the path ends with a space');
-  if (EXPANSION.test(path)) throw new Doubt('the path holds a wildcard or a variable');
+  if (path.length > MAX_PATH) throw new EvaluationError(`the path is longer than ${MAX_PATH} characters`);
+  if (!path.startsWith('/')) throw new EvaluationError('the path does not start with /');
+  if (path !== path.trimEnd()) throw new EvaluationError('the path ends with a space');
+  if (EXPANSION.test(path)) throw new EvaluationError('the path holds a wildcard or a variable');
   const segments = segmentsOf(path);
   segments.forEach(checkSegment);
   return segments;
@@ -37,26 +37,26 @@ export function pathWithin(path: string, directory: readonly string[]): boolean 
 }
 
 export function readDomains(domains: readonly string[]): Set<string> {
-  if (domains.length === 0) throw new Doubt('the list of domains is empty');
+  if (domains.length === 0) throw new EvaluationError('the list of domains is empty');
   return new Set(domains.map(readDomain));
 }
 
 function readDomain(domain: string): string {
   if (domain.length > MAX_ADDRESS || !DOMAIN.test(domain)) {
-    throw new Doubt('a domain is not a plain ASCII name such as example.com');
+    throw new EvaluationError('a domain is not a plain ASCII name such as example.com');
   }
   return domain.toLowerCase();
 }
 
 export function emailsWithin(addresses: readonly string[], domains: ReadonlySet<string>): boolean {
-  if (addresses.length === 0) throw new Doubt('the list of addresses is empty');
+  if (addresses.length === 0) throw new EvaluationError('the list of addresses is empty');
   return addresses.map(domainOf).every((domain) => domains.has(domain));
 }
 
 function domainOf(address: string): string {
   const at = address.lastIndexOf('@');
   if (at < 0 || address.length > MAX_ADDRESS || !LOCAL_PART.test(address.slice(0, at))) {
-    throw new Doubt('an address is not one plain name@domain');
+    throw new EvaluationError('an address is not one plain name@domain');
   }
   return readDomain(address.slice(at + 1));
 }
@@ -67,7 +67,7 @@ interface Location {
 }
 
 export function readBase(base: string): Location {
-  if (/[?#]/.test(base)) throw new Doubt('the base URL has a query or a fragment');
+  if (/[?#]/.test(base)) throw new EvaluationError('the base URL has a query or a fragment');
   return readUrl(base);
 }
 
@@ -77,17 +77,17 @@ export function urlWithin(url: string, base: Location): boolean {
 }
 
 function readUrl(text: string): Location {
-  if (text.length > MAX_URL) throw new Doubt(`the URL is longer than ${MAX_URL} characters`);
+  if (text.length > MAX_URL) throw new EvaluationError(`the URL is longer than ${MAX_URL} characters`);
   const [, host, path = '', rest = ''] = URL_PARTS.exec(text) ?? [];
   // Some parsers run the authority on to the first slash, and find a user name in `host#@other`.
   if (!host || (!path && rest.includes('@')) || !URL.canParse(text)) {
-    throw new Doubt('the URL is not a plain http or https URL in ASCII, without a user name');
+    throw new EvaluationError('the URL is not a plain http or https URL in ASCII, without a user name');
   }
   const { origin, hostname } = new URL(text);
   if (hostname !== host.toLowerCase() || hostname.startsWith('[::ffff:')) {
-    throw new Doubt('the host of the URL is not in its usual form');
+    throw new EvaluationError('the host of the URL is not in its usual form');
   }
-  if (/%2e/i.test(path)) throw new Doubt('the path holds an encoded dot');
+  if (/%2e/i.test(path)) throw new EvaluationError('the path holds an encoded dot');
   const segments = segmentsOf(path);
   for (const segment of segments) checkSegment(decode(segment));
   return { origin, segments };
@@ -97,7 +97,7 @@ function decode(segment: string): string {
   try {
     return segment.includes('%') ? decodeURIComponent(segment) : segment;
   } catch {
-    throw new Doubt('the path holds an escape that is not UTF-8');
+    throw new EvaluationError('the path holds an escape that is not UTF-8');
   }
 }
 
@@ -110,8 +110,9 @@ function segmentsOf(path: string): string[] {
 function checkSegment(segment: string): void {
   // Folding shows what a full-width dot or slash becomes on a server that normalises.
   const folded = foldCase(segment);
-  if (DISGUISE.test(folded)) throw new Doubt('the path holds a backslash, an escape or a hidden character');
-  if (NO_NAME.test(folded)) throw new Doubt('the path holds an empty or dot segment');
+  if (DISGUISE.test(folded))
+    throw new EvaluationError('the path holds a backslash, an escape or a hidden character');
+  if (NO_NAME.test(folded)) throw new EvaluationError('the path holds an empty or dot segment');
 }
 
 function startsWithSegments(
@@ -128,7 +129,7 @@ function startsWithSegments(
     if (!ALIAS.test(name) && loosely(name) !== loosely(nameOf(wanted))) return false;
     exact = false;
   }
-  if (!exact) throw new Doubt('the path is inside on some servers and outside on others');
+  if (!exact) throw new EvaluationError('the path is inside on some servers and outside on others');
   return true;
 }
 

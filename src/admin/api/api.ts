@@ -1,0 +1,77 @@
+import { hash } from 'node:crypto';
+import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
+import type { z } from 'zod';
+import { accessEndpoints } from './access.ts';
+import { approvalEndpoints } from './approvals.ts';
+import { readBody } from './body.ts';
+import { controlEndpoints } from './controls.ts';
+import type { AdminRoute } from './route.ts';
+import { Failure, failureOf, invalid, isRefused } from '../failure.ts';
+import type { Refusals } from '../refusals.ts';
+import { nothing } from './requests.ts';
+import { runEndpoints } from './runs.ts';
+import type { AdminServices } from '../services.ts';
+import type { Sessions } from '../sign-in/sessions.ts';
+import { Throttle } from './throttle.ts';
+import type { Visitor } from '../visitor.ts';
+
+/** Token, permission, body, token again, rate, answer. */
+export function addApi(
+  server: FastifyInstance,
+  services: AdminServices,
+  sessions: Sessions,
+  refusals: Refusals,
+): void {
+  const throttle = new Throttle(services.clock);
+  const parse = (schema: z.ZodType = nothing, value: unknown) => {
+    const { data, problems } = services.validate(schema, value);
+    return problems.length > 0 ? invalid(problems) : data;
+  };
+
+  /** Answers the request itself unless it may go on. */
+  async function letIn({ needs }: AdminRoute, reply: FastifyReply): Promise<Visitor | undefined> {
+    const visitor = await sessions.identify(reply.request);
+    if (visitor instanceof Failure) return void refusals.answer(reply, visitor);
+    if (!needs || visitor.may[needs]) return visitor;
+    const lacking = new Failure('forbidden', `this needs the permission ${services.permissions[needs]}.`);
+    return void refusals.answer(reply, lacking, visitor.principal);
+  }
+
+  function ask(row: AdminRoute, request: FastifyRequest, visitor: Visitor): unknown {
+    const query = parse(row.query, request.query);
+    if (query instanceof Failure) return query;
+    const sent = readBody(request);
+    const body = sent instanceof Failure ? sent : parse(row.body, sent);
+    if (body instanceof Failure) return body;
+    const { id = '' } = request.params as { id?: string };
+    return row.answer({ ...visitor, id, query, body });
+  }
+
+  const tables = [approvalEndpoints, runEndpoints, controlEndpoints, accessEndpoints];
+  for (const row of tables.flatMap((table) => table(services))) {
+    server.route({
+      method: row.method,
+      url: `/admin/api${row.path}`,
+      onRequest: async (_, reply) => (row.method === 'GET' || (await letIn(row, reply)) ? undefined : reply),
+      async handler(request, reply) {
+        // A body can take long to arrive, and its sender may have lost access meanwhile.
+        const visitor = await letIn(row, reply);
+        if (!visitor) return reply;
+        const result = await throttle.run(visitor.principal, () => ask(row, request, visitor));
+        if (isRefused(result)) return refusals.answer(reply, failureOf(result), visitor.principal);
+        return result === undefined ? reply.code(204).send() : sendJson(reply, result);
+      },
+    });
+  }
+}
+
+/** The console asks every few seconds, and mostly nothing has changed. */
+function sendJson(reply: FastifyReply, result: unknown): FastifyReply {
+  const text = typeof result === 'string' ? result : JSON.stringify(result);
+  if (reply.request.method === 'GET') {
+    const tag = `"${hash('sha256', text, 'base64url')}"`;
+    reply.header('etag', tag);
+    if (reply.request.headers['if-none-match']?.endsWith(tag)) return reply.code(304).send();
+  }
+  return reply.type('application/json').send(text);
+}

@@ -1,0 +1,59 @@
+import type { PendingApproval, RulingOutcome } from '../../supervision/approvals/inbox.ts';
+import { endpoint } from './route.ts';
+import type { AdminRoute } from './route.ts';
+import { Failure, isRefused, notFound } from '../failure.ts';
+import { approvalQuery, approvalsQuery, rulingBody } from './requests.ts';
+import type { AdminServices } from '../services.ts';
+
+const NOT_DECIDED: Record<Exclude<RulingOutcome, 'decided'>, Failure> = {
+  not_found: notFound('approval'),
+  forbidden: new Failure(
+    'forbidden',
+    "you are not among this call's approvers; a caller is only through self.",
+  ),
+  digest_mismatch: new Failure('digest_mismatch', 'the digest is not that of the held arguments.'),
+  already_decided: new Failure('already_decided', 'this call has been decided already.'),
+  expired: new Failure('expired', 'this approval has expired, or the rules for it have changed.'),
+};
+
+/** The arguments are JSON text already. Parsing them would round long numbers, so they are spliced in. */
+function serialise(approval: PendingApproval, form: 'json' | 'text'): string {
+  const { arguments: text, ...rest } = approval;
+  if (form === 'text' || text === undefined) return JSON.stringify(approval);
+  return `${JSON.stringify(rest).slice(0, -1)},"arguments":${text}}`;
+}
+
+/** Who may see and decide a held call depends on the call, so the operator judges that. */
+export const approvalEndpoints = ({ operator }: AdminServices): AdminRoute[] => [
+  endpoint({
+    method: 'GET',
+    path: '/approvals',
+    query: approvalsQuery,
+    async answer({ principal, query }) {
+      const page = await operator.listApprovals(principal, query);
+      if (isRefused(page)) return page;
+      const items = page.items.map((approval) => serialise(approval, query.arguments));
+      const next = page.nextCursor ? `,"nextCursor":${JSON.stringify(page.nextCursor)}` : '';
+      return `{"items":[${items.join(',')}]${next}}`;
+    },
+  }),
+  endpoint({
+    method: 'GET',
+    path: '/approvals/:id',
+    query: approvalQuery,
+    async answer({ principal, id, query }) {
+      const approval = (await operator.getApproval(id, principal)) ?? notFound('pending approval');
+      return isRefused(approval) ? approval : serialise(approval, query.arguments);
+    },
+  }),
+  endpoint({
+    method: 'POST',
+    path: '/approvals/:id',
+    body: rulingBody,
+    async answer({ principal, identity, id, body }) {
+      const outcome = await operator.decide(id, body, { ...principal, identity });
+      if (isRefused(outcome)) return outcome;
+      return outcome === 'decided' ? { id, decision: body.decision } : NOT_DECIDED[outcome];
+    },
+  }),
+];

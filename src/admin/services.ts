@@ -1,0 +1,42 @@
+import type { z } from 'zod';
+import type { Clock } from '../core/clock.ts';
+import type { JsonObject } from '../core/json.ts';
+import type { Keyring } from '../core/keyring.ts';
+import type { Log } from '../core/log.ts';
+import type { Problem } from '../core/problem.ts';
+import type { Refusal } from '../core/refusal.ts';
+import type { Settings } from '../gate/settings.ts';
+import type { Operator } from '../supervision/operator.ts';
+import type { AdminOptions } from '../http/options.ts';
+import type { Failure } from './failure.ts';
+import type { ExplainBody } from './api/requests.ts';
+import type { Explained, Right } from './types.ts';
+
+export interface SignInIssuer {
+  readonly issuer: string;
+  readonly ca?: string | undefined;
+}
+
+export interface AdminServices {
+  readonly options: AdminOptions;
+  /** Absent where the config has no `admin.signIn`. */
+  readonly signInAt: SignInIssuer | undefined;
+  readonly publicUrl: string;
+  readonly audiences: readonly string[];
+  /** The settings in force now. */
+  readonly settings: () => Settings;
+  readonly operator: Operator;
+  readonly permissions: Readonly<Record<Right, string>>;
+  readonly keyring: Keyring;
+  readonly clock: Clock;
+  readonly log: Log;
+  readonly countRefusal: (error: string) => void;
+  /** Parses a value, and words what is wrong with it as for the config file. */
+  readonly validate: <Schema extends z.ZodType>(
+    schema: Schema,
+    value: unknown,
+  ) => { data?: z.output<Schema>; problems: Problem[] };
+  /** All that is wrong with a control under the policy in force, warnings included. */
+  readonly checkControl: (name: string, guard: JsonObject) => Problem[];
+  readonly explain: (question: ExplainBody) => Promise<Explained | Failure | Refusal>;
+}

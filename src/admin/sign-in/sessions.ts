@@ -1,0 +1,68 @@
+import type { FastifyReply, FastifyRequest } from 'fastify';
+import { HOUR } from '../../core/clock.ts';
+import { SealedCookie } from './cookies.ts';
+import { Failure } from '../failure.ts';
+import type { AdminServices } from '../services.ts';
+import { admit } from '../visitor.ts';
+import type { Visitor } from '../visitor.ts';
+
+export interface SessionTokens {
+  readonly authorization: string;
+  readonly refreshToken?: string | undefined;
+}
+
+interface ConsoleSession extends SessionTokens {
+  readonly endsAt: number;
+}
+
+const LONGEST = 12 * HOUR;
+const CROSS_SITE = new Failure(
+  'origin_denied',
+  "a request with the console's cookie needs its Origin and the header Gatehouse-Console.",
+);
+const TOO_LARGE = new Failure('request_too_large', 'the token is too large to keep in cookies.');
+
+/**
+ * Another site can make a browser send cookies, but cannot add a header. A foreign Origin has been refused
+ * by now, and browsers leave Origin out only of their own GET requests.
+ */
+export function checkFromConsole({ method, headers }: FastifyRequest): Failure | undefined {
+  return headers['gatehouse-console'] && (method === 'GET' || headers.origin) ? undefined : CROSS_SITE;
+}
+
+/** A session is a token in a cookie. It is checked on each request, as if it had been sent in a header. */
+export class Sessions {
+  readonly cookie: SealedCookie<ConsoleSession>;
+  readonly #services: AdminServices;
+
+  constructor(services: AdminServices) {
+    this.#services = services;
+    this.cookie = new SealedCookie('session', 'strict', services);
+  }
+
+  async identify(request: FastifyRequest): Promise<Visitor | Failure> {
+    const { authorization } = request.headers;
+    const session = authorization === undefined ? this.cookie.read(request) : undefined;
+    if (!session) return admit(authorization, this.#services);
+    return checkFromConsole(request) ?? admit(session.authorization, this.#services);
+  }
+
+  /** The browser's session, unless its token is refused and cannot be renewed. Such a one is cleared away. */
+  async current(reply: FastifyReply): Promise<ConsoleSession | undefined> {
+    const session = this.cookie.read(reply.request);
+    if (!session || session.refreshToken) return session;
+    const visitor = await admit(session.authorization, this.#services);
+    if (!(visitor instanceof Failure) || visitor.status !== 401) return session;
+    this.cookie.clear(reply);
+    return undefined;
+  }
+
+  /** `limit` is when a session that is being renewed was to end. */
+  async begin(reply: FastifyReply, credentials: SessionTokens, limit?: number): Promise<Failure | undefined> {
+    const visitor = await admit(credentials.authorization, this.#services);
+    if (visitor instanceof Failure) return visitor;
+    // Not the token's expiry: for an opaque token that can be just the time at which its issuer is asked again.
+    const endsAt = limit ?? this.#services.clock() + LONGEST;
+    return this.cookie.write(reply, { ...credentials, endsAt }) ? undefined : TOO_LARGE;
+  }
+}

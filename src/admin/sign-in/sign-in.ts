@@ -1,0 +1,129 @@
+import type { FastifyInstance, FastifyReply } from 'fastify';
+import { MINUTE } from '../../core/clock.ts';
+import { SealedCookie } from './cookies.ts';
+import { ATTEMPT_LASTS, Exchanges } from './exchanges.ts';
+import { Failure } from '../failure.ts';
+import type { Checks, Provider } from './provider.ts';
+import type { Refusals } from '../refusals.ts';
+import type { AdminServices } from '../services.ts';
+import { checkFromConsole } from './sessions.ts';
+import type { Sessions } from './sessions.ts';
+import type { SignInOffer } from '../types.ts';
+import { admit } from '../visitor.ts';
+
+interface SignInAttempt {
+  readonly checks: Checks;
+  /** The page of the console to come back to. A fragment never reaches a server, so it travels here. */
+  readonly to: string;
+  readonly endsAt: number;
+}
+
+const PAGE = /^\/[\w./-]{0,250}$/;
+const NOT_BEGUN = new Failure('sign_in_failed', 'this sign-in took too long, or began in another browser.');
+const ENDED = new Failure('missing_token', 'the session has ended.');
+
+/** The ways into and out of a session: a pasted token, a link, or OpenID Connect. */
+export function addSignIn(
+  server: FastifyInstance,
+  services: AdminServices,
+  sessions: Sessions,
+  refusals: Refusals,
+): void {
+  const { options, signInAt, clock, publicUrl } = services;
+  // The issuer's redirect is a navigation from another site, which carries no strict cookie.
+  const attempts = new SealedCookie<SignInAttempt>('attempt', 'lax', services);
+  const failures = new SealedCookie<{ message: string; endsAt: number }>('failure', 'strict', services);
+  const exchanges = new Exchanges(clock);
+
+  let loaded: Promise<Provider> | undefined;
+  const provider = () => {
+    const { signIn } = options;
+    if (!signIn || !signInAt) return undefined;
+    return (loaded ??= import('./provider.ts').then(
+      ({ Provider }) => new Provider(signInAt, signIn, services),
+    ));
+  };
+  server.addHook('onClose', async () => (await loaded)?.close());
+
+  /** The work is done before any body is read. */
+  const action = (
+    method: 'POST' | 'DELETE',
+    url: string,
+    work: (reply: FastifyReply) => Promise<Failure | void> | void,
+  ) =>
+    server.route({
+      method,
+      url,
+      async onRequest(request, reply) {
+        const failure = checkFromConsole(request) ?? (await work(reply));
+        return failure ? refusals.answer(reply, failure) : reply.code(204).send();
+      },
+      handler: (_, reply) => reply.callNotFound(),
+    });
+
+  server.get('/admin/session', (request, reply): SignInOffer => {
+    failures.clear(reply);
+    return { issuer: signInAt?.issuer, failure: failures.read(request)?.message };
+  });
+
+  action('DELETE', '/admin/session', (reply) => sessions.cookie.clear(reply));
+
+  action('POST', '/admin/session', async (reply) => {
+    const { authorization = '' } = reply.request.headers;
+    const { replace } = reply.request.query as { replace?: unknown };
+    const current = await sessions.current(reply);
+    if (!current || replace === 'true') return sessions.begin(reply, { authorization });
+    // Anyone can send a link, and whoever follows it would act in its sender's name without knowing.
+    const visitor = await admit(authorization, services);
+    if (visitor instanceof Failure) return visitor;
+    if (current.authorization === authorization) return undefined;
+    const { email, sub } = visitor.principal;
+    return new Failure(
+      'already_signed_in',
+      `this link would end your session and sign you in as ${email ?? sub}.`,
+    );
+  });
+
+  action('POST', '/admin/session/renewal', async (reply) => {
+    const session = await sessions.current(reply);
+    const refreshToken = session?.refreshToken;
+    const client = refreshToken && (await provider());
+    if (!session || !refreshToken || !client) return ENDED;
+    // Another tab may have renewed it already.
+    if (!((await admit(session.authorization, services)) instanceof Failure)) return undefined;
+    const renewed = await exchanges.renew(refreshToken, () => client.renew(refreshToken));
+    return renewed instanceof Failure ? renewed : sessions.begin(reply, renewed, session.endsAt);
+  });
+
+  function backToConsole(reply: FastifyReply, to: string, failure: Failure | undefined): FastifyReply {
+    if (failure) {
+      refusals.note(reply, failure);
+      failures.write(reply, { message: failure.message, endsAt: clock() + MINUTE });
+    }
+    return reply.redirect(`${publicUrl}/admin#${to}`);
+  }
+
+  server.get<{ Querystring: { to?: unknown } }>('/admin/sign-in', async ({ query }, reply) => {
+    const to = typeof query.to === 'string' && PAGE.test(query.to) ? query.to : '/';
+    const started = await (await provider())?.start();
+    if (!started || started instanceof Failure) return backToConsole(reply, to, started);
+    attempts.write(reply, { checks: started.checks, to, endsAt: clock() + ATTEMPT_LASTS });
+    return reply.redirect(started.url);
+  });
+
+  server.get('/admin/callback', async (request, reply) => {
+    const attempt = attempts.read(request);
+    const client = attempt && (await provider());
+    if (!attempt || !client) return backToConsole(reply, '/', NOT_BEGUN);
+    attempts.clear(reply);
+    const { checks } = attempt;
+    const fetched = await exchanges.signIn(checks.expectedState, request.ip, () =>
+      client.finish(new URL(request.url, publicUrl).search, checks),
+    );
+    return backToConsole(
+      reply,
+      attempt.to,
+      fetched instanceof Failure ? fetched : await sessions.begin(reply, fetched),
+    );
+  });
+}

@@ -1,0 +1,43 @@
+import type { Identity, Principal } from '../core/principal.ts';
+import { Refusal } from '../core/refusal.ts';
+import { Failure, failureOf } from './failure.ts';
+import type { AdminServices } from './services.ts';
+import type { Right } from './types.ts';
+
+/** The holder of a good admin token. */
+export interface Visitor {
+  readonly identity: Identity;
+  readonly principal: Principal;
+  readonly may: Readonly<Record<Right, boolean>>;
+  readonly expiresAt: number;
+}
+
+const refused = (why: string) => new Failure('invalid_token', `the token is refused: ${why}.`);
+
+/** The one check of an admin token, whether it was sent, pasted, kept in a cookie or fetched at sign-in. */
+export async function admit(
+  authorization: string | undefined,
+  { settings, audiences, options, permissions }: AdminServices,
+): Promise<Visitor | Failure> {
+  const token = await settings().tokens.verify(authorization, audiences);
+  if (token instanceof Refusal) return failureOf(token);
+  const { identity, expiresAt } = token;
+  const { routes, policy } = settings();
+
+  // An agent holds the tokens that an upstream takes, and must never approve or unpause itself.
+  for (const route of routes.values()) {
+    if (route.audiences.some((audience) => token.audiences.includes(audience)))
+      return refused('it is meant for an MCP server too');
+  }
+  if (identity.client === undefined || !options.clients.includes(identity.client))
+    return refused('its client is not in admin.clients');
+
+  const { principal, denying } = policy.resolve(identity);
+  if (denying.length > 0) return new Failure('forbidden', 'a rule denies you all access.');
+  const may = {
+    view: principal.can(permissions.view),
+    approve: principal.can(permissions.approve),
+    operate: principal.can(permissions.operate),
+  };
+  return { identity, principal, may, expiresAt };
+}

@@ -1,0 +1,191 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Loaded } from '../config/load.ts';
+import { LOCK_NAME } from '../config/lock.ts';
+import { addressOf } from '../config/schema.ts';
+import type { Audit } from '../core/audit-entry.ts';
+import { DAY, MINUTE, SECOND } from '../core/clock.ts';
+import type { Clock } from '../core/clock.ts';
+import type { Keyring } from '../core/keyring.ts';
+import type { Log } from '../core/log.ts';
+import { waitAtMost } from '../core/async/wait.ts';
+import type { Route, Settings } from '../gate/settings.ts';
+import { METADATA_PATH } from '../http/metadata.ts';
+import { Tokens } from '../identity/tokens.ts';
+import type { ControlOptions, GuardOptions } from '../policy/options.ts';
+import type { Metrics } from '../telemetry/metrics.ts';
+import { connectionShape } from '../upstream/options.ts';
+import { DriftDetector } from '../upstream/pinning/drift-detector.ts';
+import type { PinSettings } from '../upstream/pinning/drift-detector.ts';
+import { Upstream } from '../upstream/upstream.ts';
+import { ExtraGuards } from './extra-guards.ts';
+
+interface ConfigManagerServices {
+  readonly audit: Audit;
+  readonly keyring: Keyring;
+  readonly clock: Clock;
+  readonly log: Log;
+  readonly meter: Metrics;
+  /** One more guard, from the flags of `serve` or from a program. */
+  readonly guard: GuardOptions | undefined;
+  /** Is called after each change to what callers may see or do. */
+  readonly onChange: () => void;
+}
+
+/** One slow upstream must not hold up the others. Its own calls are refused until its listing ends. */
+const FIRST_LISTING_WAIT = 3 * SECOND;
+
+interface KeptRoute extends Route {
+  readonly pins: DriftDetector | undefined;
+}
+
+/** Turns the config and the controls into the gate's settings, and keeps what a change does not touch. */
+export class ConfigManager {
+  current: Settings;
+  #routes: readonly KeptRoute[];
+  readonly #guards: ExtraGuards;
+  #reloads: Promise<unknown> = Promise.resolve();
+  #closed = false;
+  readonly #retired = new Map<Upstream, NodeJS.Timeout>();
+  loaded: Loaded;
+  readonly #services: ConfigManagerServices;
+
+  constructor(loaded: Loaded, services: ConfigManagerServices) {
+    this.loaded = loaded;
+    this.#services = services;
+    this.#guards = new ExtraGuards(services.guard, services.log);
+    const policy = this.#guards.narrow(loaded.policy);
+    this.#routes = this.#routesOf(loaded, []);
+    this.current = settingsOf(loaded, policy, new Tokens(loaded.config.issuers, services), this.#routes);
+  }
+
+  async start(): Promise<void> {
+    await Promise.all([this.current.tokens.start(), this.#startPins(this.#routes, [])]);
+  }
+
+  setControls(controls: readonly ControlOptions[]): void {
+    this.#guards.controls = controls;
+    this.current = { ...this.current, policy: this.#guards.narrow(this.loaded.policy) };
+    this.#services.onChange();
+  }
+
+  /** Puts another config in force, all at once. Reloads take effect in the order in which they were asked for. */
+  reload(loaded: Loaded): Promise<void> {
+    const done = this.#reloads.then(() => this.#reload(loaded));
+    this.#reloads = done.catch(() => {});
+    return done;
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    await this.#reloads;
+    this.current.tokens.close();
+    await Promise.all(this.#routes.map(async ({ pins }) => pins?.close()));
+    for (const timer of this.#retired.values()) clearTimeout(timer);
+    const upstreams = [...this.#retired.keys(), ...this.#routes.map(({ upstream }) => upstream)];
+    await Promise.all(upstreams.map((upstream) => upstream.close()));
+  }
+
+  async #reload(loaded: Loaded): Promise<void> {
+    if (this.#closed) throw new Error('The gateway is closed.');
+    const [before, tokensBefore] = [this.#routes, this.current.tokens];
+    // All that can refuse the config comes before anything is opened.
+    refuseToUnpin(before, loaded);
+    this.#guards.check(this.loaded.config, loaded);
+    const routes = this.#routesOf(loaded, before);
+    const sameIssuers = isDeepStrictEqual(loaded.config.issuers, this.loaded.config.issuers);
+    const tokens = sameIssuers
+      ? tokensBefore
+      : new Tokens(loaded.config.issuers, this.#services, tokensBefore);
+    await Promise.all([sameIssuers ? undefined : tokens.start(), this.#startPins(routes, before)]);
+
+    for (const { upstream, pins } of before) {
+      if (!routes.some((route) => route.upstream === upstream)) this.#retire(upstream);
+      if (!routes.some((route) => route.pins === pins)) void pins?.close();
+    }
+    for (const { upstream, pins } of routes) {
+      const settings = pinSettingsOf(loaded, upstream);
+      if (settings) pins?.update(settings);
+    }
+    this.current = settingsOf(loaded, this.#guards.narrow(loaded.policy), tokens, routes);
+    this.#routes = routes;
+    this.loaded = loaded;
+    this.#services.onChange();
+    if (!sameIssuers) tokensBefore.close();
+  }
+
+  async #startPins(routes: readonly KeptRoute[], before: readonly KeptRoute[]): Promise<void> {
+    const listings = routes.flatMap(({ pins }) =>
+      pins && !before.some((old) => old.pins === pins) ? pins.start() : [],
+    );
+    await waitAtMost(FIRST_LISTING_WAIT, Promise.all(listings));
+  }
+
+  /** A request that is still arriving, or is held for a person, goes up on the connections that it set out with. */
+  #retire(upstream: Upstream): void {
+    const { limits, approvals } = this.loaded.config;
+    const close = () => {
+      this.#retired.delete(upstream);
+      void upstream.close();
+    };
+    const grace = Math.min(limits.requestTimeout + approvals.wait + MINUTE, 24 * DAY);
+    this.#retired.set(upstream, setTimeout(close, grace).unref());
+  }
+
+  #routesOf(loaded: Loaded, before: readonly KeptRoute[]): KeptRoute[] {
+    const { config, folder } = loaded;
+    const { publicUrl } = config;
+    const services = { ...this.#services, publicUrl, folder };
+    const keys = Object.keys(connectionShape) as (keyof typeof connectionShape)[];
+    return Object.entries(config.upstreams).map(([name, options]) => {
+      const { scopes, refusals, roots } = options;
+      const old = before.find((route) => route.name === name);
+      const upstream =
+        old && keys.every((key) => isDeepStrictEqual(old.upstream.options[key], options[key]))
+          ? old.upstream
+          : new Upstream(name, options, services);
+      const pinSettings = pinSettingsOf(loaded, upstream);
+      // Drift belongs to a server, so it outlasts a new credential but not a new URL.
+      const kept = old?.upstream.options.url === options.url ? old.pins : undefined;
+      const pins = kept ?? (pinSettings && new DriftDetector(pinSettings, this.#services));
+      const address = addressOf(config, name);
+      const metadataUrl = publicUrl + METADATA_PATH + address.path;
+      return { name, ...address, metadataUrl, scopes, refusals, roots, upstream, pins };
+    });
+  }
+}
+
+function settingsOf(
+  { config }: Loaded,
+  policy: Settings['policy'],
+  tokens: Tokens,
+  routes: readonly Route[],
+): Settings {
+  return {
+    policy,
+    tokens,
+    routes: new Map(routes.map((route) => [route.path, route])),
+    origins: new Set([config.publicUrl, ...config.allowedOrigins]),
+    issuers: config.issuers.map(({ issuer }) => issuer),
+    limits: config.limits,
+    auditArguments: config.audit.arguments,
+  };
+}
+
+function pinSettingsOf({ lock, config }: Loaded, source: Upstream): PinSettings | undefined {
+  const pinned = lock.get(source.name);
+  return pinned && { pinned, source, relistEvery: config.pinning.relistEvery };
+}
+
+/** A lock file that has gone missing is a fault like any other, and must not open what it kept shut. */
+function refuseToUnpin(before: readonly KeptRoute[], { config, lock }: Loaded): void {
+  for (const [name, { url }] of Object.entries(config.upstreams)) {
+    const old =
+      before.find((route) => route.name === name) ??
+      before.find(({ upstream }) => upstream.options.url === url);
+    if (old?.pins && !lock.has(name)) {
+      throw new Error(
+        `${LOCK_NAME} is gone or no longer pins ${name}. Restore it, or run "gatehouse pin". Only a restart unpins an upstream.`,
+      );
+    }
+  }
+}

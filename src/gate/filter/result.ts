@@ -1,0 +1,79 @@
+import { isObject, valueAt } from '../../core/json.ts';
+import type { JsonObject } from '../../core/json.ts';
+import { Refusal } from '../../core/refusal.ts';
+import { capabilityOf, LISTS } from '../../mcp/vocabulary.ts';
+import type { List } from '../../mcp/vocabulary.ts';
+import { filterCapabilities, filterInstructions, filterVersions } from './capabilities.ts';
+import { sealRelatedTask, sealTask } from './filtering.ts';
+import type { Filtering } from './filtering.ts';
+import { checkResource } from '../authorize/authorize.ts';
+import { subjectOf } from '../seals/seals.ts';
+
+/** Returns false if the result cannot be made safe to show. */
+type MemberFilter = (result: JsonObject, filtering: Filtering) => boolean | void;
+
+const MAX_ITEMS = 100_000;
+
+/** What is done about each member of a result. Any other stays as it is. */
+const MEMBERS = new Map<string, MemberFilter>([
+  ...LISTS.map(
+    (list) =>
+      [list.member, keepItems(list.member, (item, filtering) => isListed(list, item, filtering))] as const,
+  ),
+  ['contents', keepItems('contents', mayRead)],
+  ['capabilities', filterCapabilities],
+  ['instructions', filterInstructions],
+  ['supportedVersions', filterVersions],
+  ['cacheScope', (_, { edits }) => edits.set(['result', 'cacheScope'], 'private')],
+  ['resultType', sealState],
+  ['requestState', dropStrayState],
+  ['taskId', ({ taskId }, filtering) => sealTask(taskId, ['result', 'taskId'], filtering)],
+  [
+    'task',
+    ({ task }, filtering) => sealTask(valueAt(task, ['taskId']), ['result', 'task', 'taskId'], filtering),
+  ],
+  ['_meta', (result, filtering) => sealRelatedTask(result, 'result', filtering)],
+]);
+
+export function filterResult(result: JsonObject, filtering: Filtering): boolean {
+  for (const member in result) if (MEMBERS.get(member)?.(result, filtering) === false) return false;
+  return true;
+}
+
+function keepItems(member: string, shown: (item: JsonObject, filtering: Filtering) => boolean): MemberFilter {
+  return ({ [member]: items }, filtering) => {
+    if (!Array.isArray(items)) return !isObject(items);
+    if (items.length > MAX_ITEMS) return false;
+    for (const [at, item] of items.entries()) {
+      if (!isObject(item) || !shown(item, filtering)) filtering.edits.remove(['result', member, at]);
+    }
+    return true;
+  };
+}
+
+function isListed(list: List, definition: JsonObject, { reader: { access, route } }: Filtering): boolean {
+  const capability = capabilityOf(list, definition);
+  if (!capability) return false;
+  // The pins see every definition, whoever is asking.
+  return (
+    route.pins?.shows(capability, definition) !== false && !(access.permit(capability) instanceof Refusal)
+  );
+}
+
+function mayRead({ uri }: JsonObject, { reader, call }: Filtering): boolean {
+  if (typeof uri !== 'string') return false;
+  return (
+    call?.subject === subjectOf({ kind: 'resource', name: uri }, {}) || !checkResource(reader, uri, 'read')
+  );
+}
+
+/** Even where the upstream keeps no state, the seal lets the retry inherit the call's charge. */
+function sealState({ resultType, requestState }: JsonObject, { reader, call, edits }: Filtering): void {
+  if (!call || resultType !== 'input_required') return;
+  const state = typeof requestState === 'string' ? requestState : undefined;
+  edits.set(['result', 'requestState'], reader.seals.sealState(reader.access, call, state));
+}
+
+function dropStrayState({ resultType }: JsonObject, { call, edits }: Filtering): void {
+  if (!call || resultType !== 'input_required') edits.remove(['result', 'requestState']);
+}

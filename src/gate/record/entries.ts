@@ -1,0 +1,110 @@
+import type { AttemptEntry, AuditEntry, AuditEvent } from '../../core/audit-entry.ts';
+import { capabilityLabel } from '../../core/capability.ts';
+import { canonicalJson } from '../../core/canonical-json.ts';
+import type { Mac } from '../../core/mac.ts';
+import type { Actor } from '../../core/principal.ts';
+import type { Refusal } from '../../core/refusal.ts';
+import { recordingOf } from '../../policy/evaluate/evaluate.ts';
+import type { AuthorizedCall } from '../../policy/evaluate/evaluate.ts';
+import { requirementFrom } from '../../policy/compile/capability-table.ts';
+import type { Obligations } from '../../policy/evaluate/obligations.ts';
+import type { Refused } from '../reply/refusals.ts';
+import type { Rejection } from '../receive/receive.ts';
+import { argumentsOf } from '../request/context.ts';
+import type { RequestContext } from '../request/context.ts';
+
+/** A known caller's request: a whole visit, or as much of one as could be read. */
+export type Denied = RequestContext | Rejection;
+
+/** A caller chooses these, and a denial costs nothing, so only so much of them is kept. */
+const MAX_NAME = 512;
+const MAX_DENIED_ARGUMENTS = 4096;
+
+/** Words the audit entries of calls and denials. */
+export class Entries {
+  readonly #digestOf: Mac;
+
+  constructor(digestOf: Mac) {
+    this.#digestOf = digestOf;
+  }
+
+  attempt(
+    visit: RequestContext,
+    call: AuthorizedCall,
+    obligations: Obligations,
+    approvedBy: Actor | undefined,
+  ): AttemptEntry {
+    const { issuer, sub, email, domain, client } = visit.access.principal;
+    const { digest, text } = this.#arguments(visit, call, obligations);
+    return {
+      event: 'attempt',
+      callId: visit.id,
+      run: visit.run,
+      issuer,
+      sub,
+      email,
+      domain,
+      client,
+      upstream: visit.route.name,
+      kind: call.capability.kind,
+      capability: capabilityLabel(call.capability),
+      permission: call.requirement.permission,
+      resource: obligations.resource,
+      argumentsDigest: digest,
+      arguments: text,
+      approvedBy,
+    };
+  }
+
+  denial(denied: Denied, refusal: Refusal): AuditEntry {
+    const { access, route, message, run } = denied;
+    const { issuer, sub, email, domain, client } = access.principal;
+    const { detail, decidedBy, capability = denied.intent?.capabilities[0] } = refusal.particulars;
+    const requirement = capability && access.tables[capability.kind].requirementOf(capability);
+    const priced = typeof requirement === 'object' ? requirement : undefined;
+
+    const call = denied.intent?.method.call &&
+      capability && { access, capability, requirement: priced ?? UNPRICED, args: argumentsOf(denied) };
+    const recording = call ? recordingOf(call) : undefined;
+    const args = call && recording ? this.#arguments(denied, call, recording) : undefined;
+    return {
+      event: eventOf(refusal),
+      callId: denied.id,
+      run: run || undefined,
+      issuer,
+      sub,
+      email,
+      domain,
+      client,
+      upstream: route.name,
+      method: message?.method?.slice(0, MAX_NAME),
+      kind: capability?.kind,
+      capability: capability && capabilityLabel(capability).slice(0, MAX_NAME),
+      permission: priced?.permission,
+      resource: recording?.resource,
+      reason: refusal.reason,
+      detail,
+      argumentsDigest: args?.digest,
+      arguments: args?.text && args.text.length <= MAX_DENIED_ARGUMENTS ? args.text : undefined,
+      deniedBy: decidedBy,
+    };
+  }
+
+  #arguments(
+    { settings }: Refused,
+    { args }: AuthorizedCall,
+    { auditArguments }: Pick<Obligations, 'auditArguments'>,
+  ) {
+    const mode = auditArguments ?? settings.auditArguments;
+    const text = mode === 'none' ? undefined : canonicalJson(args);
+    return { digest: text && this.#digestOf(text), text: mode === 'full' ? text : undefined };
+  }
+}
+
+const UNPRICED = requirementFrom([], []);
+
+/** `refused` is for a person's no, or for nobody answering. */
+function eventOf({ reason, particulars }: Refusal): AuditEvent {
+  const unanswered = reason === 'approval_expired' && particulars.detail !== 'approval_used';
+  return reason === 'approval_denied' || unanswered ? 'refused' : 'denied';
+}

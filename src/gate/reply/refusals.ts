@@ -1,0 +1,77 @@
+import { SECOND } from '../../core/clock.ts';
+import { REASONS } from '../../core/reasons.ts';
+import type { Refusal } from '../../core/refusal.ts';
+import type { RequestId } from '../../mcp/message.ts';
+import type { Access } from '../../policy/evaluate/access.ts';
+import { isStateless } from '../request/context.ts';
+import type { IncomingRequest } from '../request/context.ts';
+
+/** As much as is known of the request that is refused. */
+export interface Refused extends IncomingRequest {
+  readonly access?: Access;
+  readonly message?:
+    | { readonly id?: RequestId | undefined; readonly method?: string | undefined }
+    | undefined;
+}
+
+/** An upstream's own status and headers, which stand in for those of the reason. */
+export interface PassedOn {
+  readonly status: number;
+  readonly headers: readonly string[];
+}
+
+/** The one place where a refusal becomes HTTP and JSON-RPC. */
+export function answerRefusal(refused: Refused, refusal: Refusal, passedOn?: PassedOn): void {
+  const { status, headers } = passedOn ?? {
+    status: statusOf(refused, refusal),
+    headers: headersOf(refused, refusal),
+  };
+  const { reply, message, access } = refused;
+  const { code, error, readable, concealed } = REASONS[refusal.reason];
+  const reason = concealed ? 'policy_denied' : refusal.reason;
+  const text = `${reason}: ${refusal.message}`;
+  const isRequest = message?.method !== undefined && message.id !== undefined;
+
+  const detail = concealed && access?.principal.can('*') ? refusal.reason : undefined;
+  const outcome =
+    message?.method === 'tools/call' && status === 200 && (readable ?? concealed)
+      ? {
+          result: {
+            resultType: isStateless(refused) ? 'complete' : undefined,
+            content: [{ type: 'text', text }],
+            isError: true,
+            _meta: { 'gatehouse/reason': reason },
+          },
+        }
+      : { error: { code, message: text, data: { error, reason, detail, ...refusal.particulars.data } } };
+  // On a stream, an error without an id would answer nothing.
+  if (reply.streaming && !isRequest) return reply.end();
+  const body = Buffer.from(JSON.stringify({ jsonrpc: '2.0', id: message?.id ?? null, ...outcome }));
+  reply.send(status === 200 && !isRequest ? 400 : status, headers, body);
+}
+
+function statusOf(refused: Refused, { reason, particulars }: Refusal): number {
+  const { status, concealed } = REASONS[reason];
+  // Before 2026-07-28, a 404 tells the client that its session is lost.
+  if (reason === 'method_not_found') return isStateless(refused) ? status : 200;
+  return concealed && particulars.capability && refused.route.refusals === 'in-band' ? 200 : status;
+}
+
+function headersOf({ route }: IncomingRequest, refusal: Refusal): string[] {
+  const { reason, particulars } = refusal;
+  if (reason === 'missing_token' || reason === 'invalid_token' || reason === 'insufficient_scope') {
+    // RFC 6750 section 3.1: a request that tried no token gets no error code.
+    const tried = reason !== 'missing_token';
+    const parameters = {
+      error: tried ? reason : '',
+      error_description: tried ? refusal.message.replaceAll(/[^ !#-[\]-~]/g, '') : '',
+      scope: (particulars.scopes ?? route.scopes).filter((scope) => scope !== 'offline_access').join(' '),
+      resource_metadata: route.metadataUrl,
+    };
+    const given = Object.entries(parameters).filter(([, value]) => value);
+    return ['www-authenticate', `Bearer ${given.map(([name, value]) => `${name}="${value}"`).join(', ')}`];
+  }
+  if (reason === 'http_method_not_allowed') return ['allow', 'GET, POST, DELETE'];
+  const { retryAfterMs = REASONS[reason].status === 503 ? SECOND : undefined } = particulars;
+  return retryAfterMs === undefined ? [] : ['retry-after', `${Math.ceil(retryAfterMs / SECOND)}`];
+}

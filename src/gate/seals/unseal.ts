@@ -1,0 +1,139 @@
+import type { Capability } from '../../core/capability.ts';
+import { foldKey } from '../../core/text/fold.ts';
+import { isObject, valueAt } from '../../core/json.ts';
+import type { Json } from '../../core/json.ts';
+import type { Path } from '../../core/problem.ts';
+import { REASONS } from '../../core/reasons.ts';
+import { Refusal } from '../../core/refusal.ts';
+import { JsonEdits } from '../../mcp/json/edit.ts';
+import type { Message } from '../../mcp/message.ts';
+import { META, PASSED_EXTENSIONS } from '../../mcp/vocabulary.ts';
+import type { Continuation } from '../../supervision/supervision.ts';
+import { subjectOf } from './seals.ts';
+import type { CallNote, Seals } from './seals.ts';
+import { argumentsOf, headerOf, isStateless } from '../request/context.ts';
+import type { RequestContext } from '../request/context.ts';
+
+/** A request as it will go up: the original bytes, but with seals opened and refused client capabilities gone. */
+export interface Outbound {
+  body: Buffer | undefined;
+  /** The tools that made the tasks that it names. They price it. */
+  readonly taskTools: Capability[];
+  /** What `Mcp-Name` must say, if the header's value was a seal. */
+  taskId: string | undefined;
+  continues: Continuation | undefined;
+  resumes: { readonly id: string; readonly call: CallNote | undefined } | undefined;
+}
+
+const UNKNOWN_EVENT = new Refusal('unknown_event', 'there is no such event to resume from.');
+const UNKNOWN_TASK = new Refusal('unknown_task', 'there is no such task.');
+const UNKNOWN_STATE = new Refusal(
+  'unknown_state',
+  'this requestState is not valid for this call, so start the call again.',
+);
+const UNKNOWN_REQUEST = new Refusal('unknown_request', 'this answers no request that was made of you.');
+const ROOTS_DENIED = new Refusal('roots_denied', 'this server is not given roots.');
+
+export function unseal(visit: RequestContext, seals: Seals): Outbound | Refusal {
+  const { message, access, session } = visit;
+  const outbound: Outbound = {
+    body: message?.bytes,
+    taskTools: [],
+    taskId: undefined,
+    continues: undefined,
+    resumes: undefined,
+  };
+  if (!message) {
+    const sealed = isStateless(visit) ? undefined : headerOf(visit, 'last-event-id');
+    outbound.resumes = sealed ? seals.openEvent(access, session, sealed) : undefined;
+    return sealed && !outbound.resumes ? UNKNOWN_EVENT : outbound;
+  }
+  const opening = { visit, message, seals, outbound, edits: new JsonEdits() };
+  const refusal = openAnswer(opening) ?? openTasks(opening) ?? openState(opening) ?? checkRoots(opening);
+  if (refusal) return refusal;
+  trimCapabilities(opening, ['params', 'capabilities']);
+  trimCapabilities(opening, ['params', '_meta', META.clientCapabilities]);
+  if (!opening.edits.empty) outbound.body = Buffer.from(opening.edits.applyTo(message.text));
+  return outbound;
+}
+
+interface Opening {
+  readonly visit: RequestContext;
+  readonly message: Message;
+  readonly seals: Seals;
+  readonly outbound: Outbound;
+  readonly edits: JsonEdits;
+}
+
+function openAnswer({ visit, message, seals, edits }: Opening): Refusal | undefined {
+  if (message.method !== undefined) return undefined;
+  const id =
+    typeof message.id === 'string' ? seals.openRequest(visit.access, visit.session, message.id) : undefined;
+  if (id === undefined) return UNKNOWN_REQUEST;
+  edits.set(['id'], id);
+  return undefined;
+}
+
+function openTasks({ visit, message, seals, outbound, edits }: Opening): Refusal | undefined {
+  const { access, session, intent } = visit;
+  const open = (path: Path, sealed: Json | undefined) => {
+    const task = typeof sealed === 'string' ? seals.openTask(access, session, sealed) : undefined;
+    if (task) {
+      edits.set(path, task.id);
+      outbound.taskTools.push({ kind: 'tool', name: task.tool });
+    }
+    return task?.id;
+  };
+  if (intent.method.routedBy === 'taskId') {
+    outbound.taskId = open(['params', 'taskId'], message.params.taskId);
+    if (outbound.taskId === undefined) return UNKNOWN_TASK;
+  }
+  const watched = intent.method.listens && valueAt(message.params, ['notifications', 'taskIds']);
+  if (watched) {
+    const all =
+      Array.isArray(watched) &&
+      watched.every((each, at) => open(['params', 'notifications', 'taskIds', at], each) !== undefined);
+    if (!all) return UNKNOWN_TASK;
+  }
+  const path = [message.method === undefined ? 'result' : 'params', '_meta', META.relatedTask, 'taskId'];
+  const related = valueAt(message.body, path);
+  // In an answer or a notification, a task that is not sealed is one that the client itself runs.
+  const mustOpen = message.method !== undefined && message.id !== undefined;
+  return related !== undefined && open(path, related) === undefined && mustOpen ? UNKNOWN_TASK : undefined;
+}
+
+function openState({ visit, message, seals, outbound, edits }: Opening): Refusal | undefined {
+  const { requestState: sealed } = message.params;
+  if (sealed === undefined || sealed === null) return undefined;
+  const [capability] = visit.intent.capabilities;
+  if (!visit.intent.method.call || !capability || typeof sealed !== 'string') return UNKNOWN_STATE;
+  const opened = seals.openState(visit.access, subjectOf(capability, argumentsOf(visit)), sealed);
+  if (!opened) return UNKNOWN_STATE;
+  if (opened.state === undefined) edits.remove(['params', 'requestState']);
+  else edits.set(['params', 'requestState'], opened.state);
+  outbound.continues = opened.continues;
+  return undefined;
+}
+
+/** A client's roots can widen what a file server exposes, whether or not the server was told to ask for them. */
+function checkRoots({ visit, message, edits }: Opening): Refusal | undefined {
+  if (visit.route.roots) return undefined;
+  const hasRoots = (answer: Json | undefined) =>
+    isObject(answer) && Object.keys(answer).some((key) => foldKey(key) === 'roots');
+  if (hasRoots(message.body.result)) {
+    // The server hears what a client without roots would say, and does not wait in vain.
+    edits.remove(['result']);
+    edits.set(['error'], { code: REASONS.method_not_found.code, message: 'Roots are not supported.' });
+  }
+  const { inputResponses } = message.params;
+  return isObject(inputResponses) && Object.values(inputResponses).some(hasRoots) ? ROOTS_DENIED : undefined;
+}
+
+function trimCapabilities({ visit, message, edits }: Opening, path: readonly string[]): void {
+  const capabilities = valueAt(message.body, path);
+  if (!isObject(capabilities)) return;
+  if (!visit.route.roots && 'roots' in capabilities) edits.remove([...path, 'roots']);
+  for (const name of isObject(capabilities.extensions) ? Object.keys(capabilities.extensions) : []) {
+    if (!PASSED_EXTENSIONS.has(name)) edits.remove([...path, 'extensions', name]);
+  }
+}

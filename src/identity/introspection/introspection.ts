@@ -1,0 +1,138 @@
+import { SECOND } from '../../core/clock.ts';
+import { discoverEndpoint } from '../../oauth/discovery.ts';
+import { AnswerError, asClient } from '../../oauth/issuer-connection.ts';
+import type { IssuerConnection } from '../../oauth/issuer-connection.ts';
+import type { JsonObject } from '../../core/json.ts';
+import { describeError } from '../../core/log.ts';
+import type { VerifiedClaims } from '../access-token.ts';
+import { TokenFault } from '../faults.ts';
+import type { CheckListener } from '../faults.ts';
+import type { KeyServices } from '../jwt/key-set.ts';
+import type { IntrospectionOptions } from '../options.ts';
+
+/** This many seconds' worth of the allowance may be spent at once, as when a replica has just started. */
+const BURST_SECONDS = 10;
+/** A request that is let in just before its answer grows old must not then find its token expired. */
+const GRACE = 5 * SECOND;
+const WARN_INTERVAL = 10 * SECOND;
+
+/** Asks one issuer about its opaque tokens (RFC 7662). */
+export class Introspection {
+  #endpoint: Promise<string> | undefined;
+  #spent = 0;
+  #spentAt = 0;
+  #quietUntil = 0;
+  readonly #issuer: string;
+  readonly #options: IntrospectionOptions;
+  readonly #connection: IssuerConnection;
+  readonly #services: KeyServices;
+
+  constructor(
+    issuer: string,
+    options: IntrospectionOptions,
+    connection: IssuerConnection,
+    services: KeyServices,
+  ) {
+    this.#issuer = issuer;
+    this.#options = options;
+    this.#connection = connection;
+    this.#services = services;
+  }
+
+  /** How this issuer's tokens begin. */
+  get prefix(): string {
+    return this.#options.prefix?.replace('*', '') ?? '';
+  }
+
+  /** Takes one question about an unknown token from the allowance. */
+  reserve(): TokenFault | undefined {
+    const { failuresPerSecond: rate } = this.#options;
+    const now = this.#services.clock();
+    this.#spent = Math.max(0, this.#spent - (Math.max(0, now - this.#spentAt) / SECOND) * rate);
+    this.#spentAt = now;
+    if (this.#spent + 1 > rate * BURST_SECONDS) {
+      this.#warn('too many bad tokens; unknown ones are being turned away');
+      return new TokenFault('introspection_busy', 'more', `at most ${rate} bad tokens a second`);
+    }
+    this.#spent++;
+    return undefined;
+  }
+
+  /** The token was good, and meant for this gateway, so its question does not count. */
+  release(): void {
+    this.#spent--;
+  }
+
+  /** It never rejects. */
+  async ask(token: string, witness?: CheckListener): Promise<VerifiedClaims | TokenFault> {
+    const until = this.#services.clock() + this.#options.cache;
+    let answer: JsonObject;
+    try {
+      answer = await (this.#options.style === 'tokeninfo' ? this.#tokeninfo(token) : this.#introspect(token));
+    } catch (error) {
+      this.#warn(describeError(error));
+      return new TokenFault('introspection_failed', describeError(error), 'an answer with status 200');
+    }
+    if (answer.active !== true)
+      return new TokenFault('inactive', { active: answer.active }, { active: true });
+    if (answer.iss !== undefined && answer.iss !== this.#issuer)
+      return new TokenFault('unknown_issuer', answer.iss, [this.#issuer]);
+    witness?.('introspection', { active: true });
+
+    // Section 2.1 lets an issuer answer for a refresh token as well. Those that do give it neither of these.
+    if (answer.token_type === undefined && answer.aud === undefined)
+      return new TokenFault(
+        'not_access_token',
+        'no token_type and no aud, as for a refresh token',
+        'one of them',
+      );
+    // Section 2.2 makes `exp` optional. The issuer is asked again soon in any case.
+    const exp = answer.exp ?? Math.ceil((until + GRACE) / SECOND);
+    const claims = { ...answer, exp, nbf: answer.nbf ?? undefined, iat: answer.iat ?? undefined };
+    return { claims, size: JSON.stringify(answer).length, stands: (now) => now < until };
+  }
+
+  async #introspect(token: string): Promise<JsonObject> {
+    const style = this.#options.style === 'post' ? 'post' : 'basic';
+    const post = asClient(this.#options, style, { token, token_type_hint: 'access_token' });
+    const endpoint = await this.#locate();
+    const answer = await this.#connection.json(endpoint, post);
+    if (answer.active === undefined) throw new Error(`${endpoint} answered without "active"`);
+    return answer;
+  }
+
+  /** The token is its own credential, the status says whether it is active, and numbers come as strings. */
+  async #tokeninfo(token: string): Promise<JsonObject> {
+    try {
+      const post = { form: {}, authorization: `Bearer ${token}` };
+      const answer = await this.#connection.json(await this.#locate(), post);
+      return {
+        active: true,
+        ...answer,
+        exp: typeof answer.exp === 'string' ? Number(answer.exp) : answer.exp,
+      };
+    } catch (error) {
+      if (error instanceof AnswerError && [400, 401].includes(error.status)) return { active: false };
+      throw error;
+    }
+  }
+
+  #locate(): Promise<string> | string {
+    if (this.#options.endpoint) return this.#options.endpoint;
+    return (this.#endpoint ??= discoverEndpoint(
+      this.#connection,
+      this.#issuer,
+      'introspection_endpoint',
+    ).catch((error: unknown) => {
+      this.#endpoint = undefined;
+      throw error;
+    }));
+  }
+
+  #warn(error: string): void {
+    const now = this.#services.clock();
+    if (now < this.#quietUntil) return;
+    this.#quietUntil = now + WARN_INTERVAL;
+    this.#services.log.warn({ issuer: this.#issuer, error }, 'could not introspect a token');
+  }
+}

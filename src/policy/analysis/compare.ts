@@ -1,0 +1,225 @@
+import { capabilityLabel } from '../../core/capability.ts';
+import { foldCase } from '../../core/text/fold.ts';
+import type { Path } from '../../core/problem.ts';
+import { removedBy } from '../compile/guard.ts';
+import type { Guard } from '../compile/guard.ts';
+import type { MatchOptions, RuleOptions } from '../options.ts';
+import type { Policy } from '../policy.ts';
+import { candidateCapabilities, withUnoffered } from './candidates.ts';
+import type { Definitions } from './candidates.ts';
+import { RoleAccess } from './role-access.ts';
+import type { Target } from './role-access.ts';
+import { describeMatch, entrySettings, guardSettings } from './settings.ts';
+import type { Setting } from './settings.ts';
+
+export interface Version {
+  readonly policy: Policy;
+  readonly rules: readonly RuleOptions[];
+}
+
+/** A place in the earlier file or in the later one. */
+export interface ChangeLocation {
+  readonly side: 'before' | 'after';
+  readonly path: Path;
+}
+
+/** How one role, rule, capability or guard differs. */
+export interface PolicyChange {
+  readonly about: 'role' | 'rule' | 'capability' | 'guard';
+  readonly name: string;
+  readonly place: ChangeLocation;
+  /** Capabilities, each as `upstream: name`. */
+  readonly gains: readonly string[];
+  readonly loses: readonly string[];
+  /** Settings, each as `key: value`. */
+  readonly added: readonly string[];
+  readonly removed: readonly string[];
+  /** The roles that can use the capability. */
+  readonly roles?: readonly string[];
+  /** The rules that give the role. */
+  readonly rules?: readonly ChangeLocation[];
+}
+
+type Pair<Value> = readonly [before: Value, after: Value];
+
+const both = <From, To>([before, after]: Pair<From>, read: (from: From) => To): Pair<To> => [
+  read(before),
+  read(after),
+];
+const keysOf = (maps: Pair<ReadonlyMap<string, unknown>>) => new Set([...maps[1].keys(), ...maps[0].keys()]);
+const without = <Item>(items: ReadonlySet<Item>, others: ReadonlySet<Item>) =>
+  [...items].filter((item) => !others.has(item));
+const labelOf = ({ upstream, capability }: Target) => `${upstream}: ${capabilityLabel(capability)}`;
+const worded = ({ key, value }: Setting) => `${key}: ${value}`;
+const placeOf = ([before = [], after]: Pair<Path | undefined>): ChangeLocation =>
+  after ? { side: 'after', path: after } : { side: 'before', path: before };
+
+function reachChange([before, after]: Pair<ReadonlySet<Target>>) {
+  return { gains: without(after, before).map(labelOf), loses: without(before, after).map(labelOf) };
+}
+
+function settingsChange(settings: Pair<readonly string[]>) {
+  const [before, after] = both(settings, (each) => new Set(each));
+  return { added: without(after, before), removed: without(before, after) };
+}
+
+const differs = ({ gains = [], loses = [], added = [], removed = [] }: Partial<PolicyChange>) =>
+  gains.length + loses.length + added.length + removed.length > 0;
+
+/** All that differs between two policies. The order of things in a file is no difference. */
+export function comparePolicies(
+  versions: Pair<Version>,
+  offered: ReadonlyMap<string, Definitions>,
+): PolicyChange[] {
+  const policies = both(versions, ({ policy }) => policy);
+  const targets = [...keysOf(both(policies, ({ grants }) => grants.upstreams))].flatMap((upstream) => {
+    const definitions = offered.get(upstream);
+    const probes = candidateCapabilities(
+      policies,
+      upstream,
+      definitions && withUnoffered(policies, upstream, definitions),
+    );
+    return probes.map((capability) => ({ upstream, capability }));
+  });
+  const reaches = both(policies, (policy) => new RoleAccess(policy, targets));
+  return [
+    ...compareRoles(versions, reaches),
+    ...compareRules(versions, reaches),
+    ...compareObligations(policies, reaches, targets),
+    ...compareGuards(policies, reaches, targets),
+  ];
+}
+
+function* compareRoles(versions: Pair<Version>, reaches: Pair<RoleAccess>): Iterable<PolicyChange> {
+  const roles = both(versions, ({ policy }) => policy.grants.roles);
+  const givers = new Map<string, ChangeLocation[]>();
+  for (const [index, { role = [] }] of versions[1].rules.entries())
+    for (const name of role) givers.getOrInsert(name, []).push({ side: 'after', path: ['rules', index] });
+  for (const name of keysOf(roles)) {
+    const change = {
+      ...reachChange(both(reaches, (reach) => reach.of([name]))),
+      ...settingsChange(both(roles, (each) => (each.get(name) ?? []).map((held) => `permission: ${held}`))),
+    };
+    const place = placeOf(both(roles, (each) => (each.has(name) ? ['roles', name] : undefined)));
+    if (differs(change)) yield { about: 'role', name, place, ...change, rules: givers.get(name) ?? [] };
+  }
+}
+
+/** Rules are known by whom they match. Those who keep their roles are covered by the roles' own changes. */
+function* compareRules(versions: Pair<Version>, reaches: Pair<RoleAccess>): Iterable<PolicyChange> {
+  const byMatch = both(versions, ({ rules }) => {
+    const found = new Map<string, { index: number; rule: RuleOptions }[]>();
+    for (const [index, rule] of rules.entries())
+      for (const match of alternativesOf(rule.match))
+        found.getOrInsert(describeMatch(match), []).push({ index, rule });
+    return found;
+  });
+  for (const name of keysOf(byMatch)) {
+    const rules = both(byMatch, (each) => each.get(name) ?? []);
+    const change = settingsChange(
+      both(rules, (each) =>
+        each.flatMap(({ rule: { role } }) => role?.map((one) => `role: ${one}`) ?? 'deny: true'),
+      ),
+    );
+    if (!differs(change)) continue;
+    const [before, after] = both(rules, (each) =>
+      each.some(({ rule }) => rule.deny) ? [] : each.flatMap(({ rule }) => rule.role ?? []),
+    );
+    const place = placeOf(both(rules, ([first]) => first && ['rules', first.index]));
+    yield {
+      about: 'rule',
+      name,
+      place,
+      ...reachChange([reaches[0].of(before), reaches[1].of(after)]),
+      ...change,
+    };
+  }
+}
+
+/** One match per person, domain or client, so that a name added to a list is the only change that shows. */
+function alternativesOf(match: MatchOptions): MatchOptions[] {
+  const field = (['sub', 'email', 'client', 'domain'] as const).find((each) => match[each]);
+  const values = (field && match[field]) ?? [];
+  return field && values.length > 1 ? values.map((value) => ({ ...match, [field]: [value] })) : [match];
+}
+
+function* compareObligations(
+  policies: Pair<Policy>,
+  reaches: Pair<RoleAccess>,
+  targets: readonly Target[],
+): Iterable<PolicyChange> {
+  let users: Map<Target, string[]> | undefined;
+  for (const target of targets) {
+    const entries = both(reaches, (reach) => reach.entriesOf(target));
+    const [scopesBefore, scopesAfter] = both(
+      policies,
+      ({ grants }) => grants.upstreams.get(target.upstream)?.scopes,
+    );
+    const termsOf = (side: 0 | 1, scopes: readonly string[] = []) =>
+      entries[side].flatMap((entry) => [
+        `permission: ${entry.permission}`,
+        ...scopes.map((scope) => `upstream scope: ${scope}`),
+        ...entrySettings(entry).map(worded),
+      ]);
+    const change = settingsChange([termsOf(0, scopesBefore), termsOf(1, scopesAfter)]);
+    if (!differs(change)) continue;
+    if (!users) {
+      users = new Map();
+      for (const role of policies[1].grants.roles.keys())
+        for (const reached of reaches[1].of([role])) users.getOrInsert(reached, []).push(role);
+    }
+    const place = placeOf(both(entries, ([first]) => first?.path));
+    yield {
+      about: 'capability',
+      name: labelOf(target),
+      place,
+      gains: [],
+      loses: [],
+      ...change,
+      roles: users.get(target) ?? [],
+    };
+  }
+}
+
+/** Guards are known by whom they cover. Several on the same callers count as one, since they intersect. */
+function* compareGuards(
+  policies: Pair<Policy>,
+  reaches: Pair<RoleAccess>,
+  targets: readonly Target[],
+): Iterable<PolicyChange> {
+  const byMatch = both(policies, ({ guards }) => {
+    const found = new Map<string, Guard[]>();
+    for (const guard of guards) found.getOrInsert(describeMatch(guard.match), []).push(guard);
+    return found;
+  });
+  const tools = targets.filter(
+    (target) =>
+      target.capability.kind === 'tool' && reaches.every((reach) => reach.entriesOf(target).length > 0),
+  );
+  for (const whom of keysOf(byMatch)) {
+    const guards = both(byMatch, (each) => each.get(whom) ?? []);
+    const change = settingsChange(both(guards, (each) => each.flatMap(limitsOf)));
+    if (!differs(change)) continue;
+    const kept = both(
+      guards,
+      (each) => new Set(tools.filter((tool) => !each.some((guard) => removes(guard, tool)))),
+    );
+    const place = placeOf(both(guards, ([first]) => first?.path));
+    yield { about: 'guard', name: whom, place, ...reachChange(kept), ...change };
+  }
+}
+
+/** The name counts too: a budget is counted under it, so a new name starts the count again. */
+function limitsOf(guard: Guard): string[] {
+  const { name, upstreams } = guard.options;
+  const where = [name && `guard ${name}`, upstreams && `upstreams ${upstreams.toSorted().join(', ')}`].filter(
+    Boolean,
+  );
+  return guardSettings(guard).map(
+    (setting) => worded(setting) + (where.length > 0 ? ` (${where.join('; ')})` : ''),
+  );
+}
+
+function removes(guard: Guard, { upstream, capability }: Target): boolean {
+  return guard.coversUpstream(upstream) && removedBy(guard, foldCase(capability.name)) !== undefined;
+}

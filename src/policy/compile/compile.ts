@@ -1,0 +1,83 @@
+import type { Kind } from '../../core/capability.ts';
+import type { Path, Problem } from '../../core/problem.ts';
+import { PLURAL } from '../../mcp/vocabulary.ts';
+import type { CapabilityTables } from '../evaluate/access.ts';
+import { checkGuard, checkPolicy } from './checks.ts';
+import { compileCapabilityRule } from './capability-rule.ts';
+import { compileGuard } from './guard.ts';
+import type { Guard } from './guard.ts';
+import { MatchIndex } from './match.ts';
+import type { LinkedIssuers } from './match.ts';
+import type { GuardOptions, PolicyOptions, CapabilityOptions } from '../options.ts';
+import { Policy } from '../policy.ts';
+import { CapabilityTable } from './capability-table.ts';
+import { SELF } from '../evaluate/obligations.ts';
+
+/** The policy may be used only if no problem is an error. */
+export function compilePolicy(options: PolicyOptions): { policy: Policy; problems: Problem[] } {
+  const problems: Problem[] = [];
+  const roles = new Map(Object.entries(options.roles));
+  const rules = options.rules.map(({ match, role, deny }, index) => ({
+    match,
+    role,
+    deny,
+    path: ['rules', index],
+  }));
+  const issuers = linkIssuers(options);
+  const held = new Set([...roles.values()].flat());
+  const canDecide = (approver: string) => approver !== SELF && (held.has(approver) || held.has('*'));
+
+  const policy = new Policy(
+    {
+      roles,
+      granting: new MatchIndex(
+        rules.filter((rule) => !rule.deny),
+        false,
+      ),
+      denying: new MatchIndex(
+        rules.filter((rule) => rule.deny),
+        true,
+        issuers,
+      ),
+      issuers,
+      upstreams: new Map(
+        Object.entries(options.upstreams).map(([name, each]) => [name, compileTables(name, each, problems)]),
+      ),
+      approvable: (lists) =>
+        options.admin !== undefined &&
+        (lists.every((list) => list.includes(SELF)) || lists.every((list) => list.some(canDecide))),
+    },
+    options.guards.map((guard, index) => compileGuard(guard, ['guards', index], problems)),
+  );
+  return { policy, problems: [...problems, ...checkPolicy(options, policy)] };
+}
+
+/** A guard from outside the file: the flags of `serve`, or a control. */
+export function compileExtraGuard(policy: Policy, options: GuardOptions, path: Path) {
+  const problems: Problem[] = [];
+  const guard: Guard = compileGuard(options, path, problems);
+  // Without one of its conditions the guard would let more through, so it lets nothing through.
+  const safe: Guard = problems.length > 0 ? { ...guard, halt: guard.halt ?? 'paused' } : guard;
+  return { guard: safe, problems: [...problems, ...checkGuard(guard, policy)] };
+}
+
+function linkIssuers({ issuers }: PolicyOptions): LinkedIssuers {
+  const groups = new Map<string, string[]>();
+  for (const { issuer, samePeopleAs } of issuers) groups.getOrInsert(samePeopleAs ?? issuer, []).push(issuer);
+  return new Map([...groups.values()].flatMap((group) => group.map((issuer) => [issuer, group])));
+}
+
+function compileTables(upstream: string, options: CapabilityOptions, problems: Problem[]): CapabilityTables {
+  const listOf = (kind: Kind) => {
+    const entries = Object.entries(options[PLURAL[kind]]).map(([key, entry]) =>
+      compileCapabilityRule(kind, key, entry, ['upstreams', upstream, PLURAL[kind], key], problems),
+    );
+    return new CapabilityTable(kind, entries);
+  };
+  return {
+    tool: listOf('tool'),
+    prompt: listOf('prompt'),
+    resource: listOf('resource'),
+    scopes: options.scopes,
+  };
+}

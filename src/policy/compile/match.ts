@@ -1,0 +1,133 @@
+import { valueAt } from '../../core/json.ts';
+import type { Actor, Identity } from '../../core/principal.ts';
+import type { MatchOptions } from '../options.ts';
+
+/** The token leaves the field open, so every test of it holds for what narrows. */
+const DOUBT = Symbol('doubt');
+
+/** For each issuer, all those that know the same people, itself included. */
+export type LinkedIssuers = ReadonlyMap<string, readonly string[]>;
+
+/** A field's values in a token. `narrows` is true for deny rules and guards. */
+type FieldReader = (identity: Identity, narrows: boolean) => readonly unknown[] | typeof DOUBT;
+
+interface Test {
+  readonly field: string;
+  readonly read: FieldReader;
+  readonly wanted: ReadonlySet<unknown>;
+}
+
+/** Lowers only letters that come back as they were, so that the Kelvin sign never passes for a `k`. */
+function lower(text: string | undefined): string | undefined {
+  return text?.replaceAll(/\p{Lu}/gu, (letter) => {
+    const lowered = letter.toLowerCase();
+    return lowered.toUpperCase() === letter ? lowered : letter;
+  });
+}
+
+const readAddress =
+  (field: 'email' | 'domain'): FieldReader =>
+  (identity, narrows) => [lower(identity[field] ?? (narrows ? identity.unverified[field] : undefined))];
+
+function readClaim(name: string): FieldReader {
+  const path = name.split('.');
+  return ({ claims, overage }, narrows) => {
+    if (narrows && overage.includes(name)) return DOUBT;
+    const value = valueAt(claims, [name]) ?? valueAt(claims, path);
+    return Array.isArray(value) ? value : [value];
+  };
+}
+
+/** The tests of a match, the most selective first. */
+function testsOf(
+  { sub, email, claim = {}, client, domain, issuer }: MatchOptions,
+  narrows: boolean,
+  linked?: LinkedIssuers,
+): Test[] {
+  const tests: Test[] = [];
+  const add = (field: string, values: readonly unknown[] | undefined, read: FieldReader) => {
+    if (values) tests.push({ field, read, wanted: new Set(narrows ? values.map(spelling) : values) });
+  };
+  add('sub', sub, (identity) => [identity.sub]);
+  add('email', email?.map(lower), readAddress('email'));
+  for (const [name, values] of Object.entries(claim)) add(`claim ${name}`, values, readClaim(name));
+  add('client', client, (identity) => (narrows && identity.client === undefined ? DOUBT : [identity.client]));
+  add('domain', domain?.map(lower), readAddress('domain'));
+  add('issuer', issuer, (identity) => (narrows && linked?.get(identity.issuer)) || [identity.issuer]);
+  return tests;
+}
+
+/** False only where what narrows cannot match, whatever else the actor's token said. */
+export function mayMatch({ sub, email, client, domain }: MatchOptions, actor: Actor): boolean {
+  const identity = { ...actor, scopes: [], claims: {}, unverified: {}, overage: [] };
+  return testsOf({ sub, email, client, domain }, true).every(({ read, wanted }) => {
+    const values = read(identity, true);
+    return values === DOUBT || values.some((value) => value === undefined || wanted.has(value));
+  });
+}
+
+/** For what narrows, `42` and `"42"` are the same value. */
+const spelling = (value: unknown) =>
+  typeof value === 'number' || typeof value === 'boolean' ? `${value}` : value;
+
+interface Indexed<Item> {
+  readonly item: Item;
+  readonly order: number;
+  readonly tests: readonly Test[];
+}
+
+interface IndexedField<Item> {
+  readonly read: FieldReader;
+  readonly all: Indexed<Item>[];
+  readonly byValue: Map<unknown, Indexed<Item>[]>;
+}
+
+/** Finds the rules or guards that match an identity without trying each of them. */
+export class MatchIndex<Item extends { readonly match?: MatchOptions | undefined }> {
+  readonly #everyone: Indexed<Item>[] = [];
+  readonly #fields = new Map<string, IndexedField<Item>>();
+  readonly #narrows: boolean;
+
+  constructor(items: readonly Item[], narrows: boolean, linked?: LinkedIssuers) {
+    this.#narrows = narrows;
+    for (const [order, item] of items.entries()) {
+      const indexed = { item, order, tests: testsOf(item.match ?? {}, narrows, linked) };
+      const [first] = indexed.tests;
+      if (!first) {
+        this.#everyone.push(indexed);
+        continue;
+      }
+      const field: IndexedField<Item> = this.#fields.get(first.field) ?? {
+        read: first.read,
+        all: [],
+        byValue: new Map(),
+      };
+      this.#fields.set(first.field, field);
+      field.all.push(indexed);
+      for (const value of first.wanted) field.byValue.getOrInsert(value, []).push(indexed);
+    }
+  }
+
+  /** In the order in which they were given. */
+  matching(identity: Identity): Item[] {
+    const found = new Set(this.#everyone);
+    for (const { read, all, byValue } of this.#fields.values()) {
+      const values = this.#values(read, identity);
+      for (const candidate of values === DOUBT ? all : values.flatMap((value) => byValue.get(value) ?? [])) {
+        if (candidate.tests.every((test, at) => at === 0 || this.#holds(test, identity)))
+          found.add(candidate);
+      }
+    }
+    return [...found].sort((a, b) => a.order - b.order).map(({ item }) => item);
+  }
+
+  #holds({ read, wanted }: Test, identity: Identity): boolean {
+    const values = this.#values(read, identity);
+    return values === DOUBT || values.some((value) => wanted.has(value));
+  }
+
+  #values(read: FieldReader, identity: Identity): ReturnType<FieldReader> {
+    const values = read(identity, this.#narrows);
+    return this.#narrows && values !== DOUBT ? values.map(spelling) : values;
+  }
+}

@@ -1,0 +1,251 @@
+import type { AuditEntry } from '../../core/audit-entry.ts';
+import { capabilityLabel } from '../../core/capability.ts';
+import type { Kind } from '../../core/capability.ts';
+import { HOUR } from '../../core/clock.ts';
+import { actorOf } from '../../core/principal.ts';
+import type { Actor } from '../../core/principal.ts';
+import type { Obligations } from '../../policy/evaluate/obligations.ts';
+import type { Step } from '../../store/store.ts';
+import type { ApprovalEvent, Context } from '../context.ts';
+import { isId, newId, principalId, timeKey } from '../keys.ts';
+import type { SupervisedCall } from '../supervision.ts';
+import { absent, page, put, read, scan } from '../records.ts';
+import type { Page, PageQuery, Stored } from '../records.ts';
+
+export interface Approval {
+  readonly id: string;
+  /** Finds it from an identical call. */
+  readonly callKey: string;
+  readonly state: 'pending' | 'approved' | 'denied' | 'expired' | 'used';
+  readonly digest: string;
+  readonly principal: Actor;
+  readonly upstream: string;
+  readonly kind: Kind;
+  readonly capability: string;
+  readonly approvers: Obligations['approvers'];
+  /** What `ApprovalPolicy.rulesFor` gave when it was opened. */
+  readonly rules: string;
+  /** The call that opened it. */
+  readonly callId: string;
+  readonly run: string;
+  readonly openedAt: number;
+  /** Until when it may be decided or, once it is, the decision holds. */
+  readonly expiresAt: number;
+  readonly decider?: Actor | undefined;
+  /** What the approver's token said, sealed, so that a later policy can judge them too. */
+  readonly deciderIdentity?: string | undefined;
+  readonly reason?: string | undefined;
+  /** It was ended early, to make way for one under other rules. */
+  readonly superseded?: true;
+}
+
+/** The exact call that an approval is bound to. */
+export interface Subject extends Pick<Approval, 'callKey' | 'digest'> {
+  readonly argumentsText: string;
+}
+
+/** The approval that a request needs. */
+export interface Need extends Pick<Approval, 'approvers' | 'rules'> {
+  /** Whether a pending approval under other rules makes way. */
+  readonly insists: boolean;
+  /** The id of one that is of no use to it. */
+  readonly useless: string | undefined;
+}
+
+/** A request that waits on any replica has polled several times by then. */
+const CLAIM_MS = 900;
+
+const PENDING = 'approval-pending/';
+const UNREPORTED = 'approval-unreported/';
+const recordKey = (id: string) => `approval/${id}`;
+const argumentsKey = (id: string) => `approval-arguments/${id}`;
+const pointerKey = (callKey: string) => `approval-for/${callKey}`;
+export const cursorOf = ({ id, expiresAt }: Approval) => `${timeKey(expiresAt)}.${id}`;
+const pendingKey = (approval: Approval) => PENDING + cursorOf(approval);
+const countKey = ({ principal }: Approval) => `approval-count/${principalId(principal)}`;
+/** An ended approval stays a little longer, for the requests that still wait on it. */
+const keptUntil = ({ expiresAt }: Approval) => expiresAt + HOUR;
+
+/** Approvals in the store. A pending one never lapses there: it is ended, so that the trail hears of it. */
+export class ApprovalRecords {
+  /** When a sweep first saw each refusal that no request has taken up. */
+  #unreported = new Map<string, number>();
+  readonly #context: Context;
+  readonly #onEvent: (event: ApprovalEvent, approval: Approval) => void;
+
+  constructor(context: Context, onEvent: (event: ApprovalEvent, approval: Approval) => void) {
+    this.#context = context;
+    this.#onEvent = onEvent;
+  }
+
+  async find(id: string): Promise<Stored<Approval> | undefined> {
+    return isId(id) ? read(this.#context.store, recordKey(id)) : undefined;
+  }
+
+  /** The id of the approval that stands for this call. One is opened if none meets the need. */
+  async join(call: SupervisedCall, subject: Subject, need: Need): Promise<string | undefined> {
+    const { store, clock } = this.#context;
+    const key = pointerKey(subject.callKey);
+    for (;;) {
+      const pointer = await read<string>(store, key);
+      const stored = pointer && pointer.value !== need.useless ? await this.find(pointer.value) : undefined;
+      if (stored) {
+        const { id, state, expiresAt } = stored.value;
+        const stands = expiresAt > clock() && state !== 'used' && state !== 'expired';
+        if (stands && !(state === 'pending' && need.insists && differs(stored.value, need))) return id;
+        const early = stands ? ({ superseded: true } as const) : undefined;
+        if (state === 'pending' && !(await this.end(stored, 'expired', early))) continue;
+      }
+      const approval = this.#create(call, subject, need);
+      const failed = await store.transact([
+        pointer?.unchanged ?? absent(key),
+        ...this.#toOpen(approval, subject),
+      ]);
+      if (failed?.op === 'add') return undefined;
+      if (failed) continue;
+      this.#onEvent('opened', approval);
+      return approval.id;
+    }
+  }
+
+  /** Ends a pending approval and erases its arguments. False if someone else ended it first. */
+  async end(
+    { value: pending, unchanged }: Stored<Approval>,
+    state: Exclude<ApprovalEvent, 'opened'>,
+    decision?: Pick<Approval, 'decider' | 'deciderIdentity' | 'reason' | 'superseded'>,
+  ): Promise<boolean> {
+    const { store, clock, options } = this.#context;
+    const ended = { ...pending, ...decision, state, expiresAt: clock() + options.approvals.timeout };
+    const failed = await store.transact([
+      unchanged,
+      put(recordKey(ended.id), ended, keptUntil(ended)),
+      put(pointerKey(ended.callKey), ended.id, ended.expiresAt),
+      { op: 'delete', key: argumentsKey(ended.id) },
+      { op: 'delete', key: pendingKey(pending) },
+      { op: 'add', key: countKey(ended), by: -1 },
+      ...(state === 'approved' || ended.superseded
+        ? []
+        : [put(UNREPORTED + ended.id, refusedEntry(ended, clock()))]),
+    ]);
+    if (!failed) this.#onEvent(state, ended);
+    return !failed;
+  }
+
+  /** Spends a grant, and gives it back. */
+  toUse({ value: approval, unchanged }: Stored<Approval>): { spend: Step[]; refund: Step[] } {
+    const as = (state: Approval['state']) =>
+      put(recordKey(approval.id), { ...approval, state }, keptUntil(approval));
+    return { spend: [unchanged, as('used')], refund: [as('approved')] };
+  }
+
+  /** Says that a request takes the refusal to the gate, which audits it. */
+  async markReported({ id }: Approval): Promise<void> {
+    await this.#context.store.transact([{ op: 'delete', key: UNREPORTED + id }]);
+  }
+
+  /** Expires what is overdue, and reports the refusals that no request has taken up. */
+  async sweep(report: (entry: AuditEntry) => void): Promise<void> {
+    const { store, clock } = this.#context;
+    const horizon = PENDING + timeKey(clock() + 1);
+    for await (const entries of scan(store, { prefix: PENDING, limit: 100 })) {
+      const overdue = entries.filter(({ key }) => key < horizon);
+      const found = await Promise.all(overdue.map(({ value }) => this.find(JSON.parse(value) as string)));
+      await Promise.all(
+        found.map(async (stored) => stored?.value.state === 'pending' && this.end(stored, 'expired')),
+      );
+      if (overdue.length < entries.length) break;
+    }
+    const unreported = await store.list({ prefix: UNREPORTED, limit: 1000 });
+    const now = performance.now();
+    const firstSeen = (key: string) => this.#unreported.get(key) ?? now;
+    const unclaimed = unreported.filter(({ key }) => now - firstSeen(key) >= CLAIM_MS);
+    this.#unreported = new Map(unreported.map(({ key }) => [key, firstSeen(key)]));
+    await Promise.all(
+      unclaimed.map(async ({ key, value }) => {
+        const failed = await store.transact([
+          { op: 'expect', key, value },
+          { op: 'delete', key },
+        ]);
+        if (!failed) report(JSON.parse(value) as AuditEntry);
+      }),
+    );
+  }
+
+  /** The pending approvals that `isVisible` picks, the most urgent first. */
+  list(query: PageQuery, isVisible: (approval: Approval) => boolean): Promise<Page<Approval>> {
+    return page(this.#context.store, { prefix: PENDING }, query, async ({ value }) => {
+      const approval = (await this.find(JSON.parse(value) as string))?.value;
+      return approval && isVisible(approval) && this.isOpen(approval) ? approval : undefined;
+    });
+  }
+
+  /** Whether it can be decided. Under other rules its lists may be wrong, so it is then shown to nobody. */
+  isOpen({ state, expiresAt, rules, principal, upstream, kind, capability }: Approval): boolean {
+    const { clock, policy } = this.#context;
+    if (state !== 'pending' || expiresAt <= clock()) return false;
+    const name = capability.slice(capabilityLabel({ kind, name: '' }).length);
+    return rules === policy.rulesFor({ principal, upstream, capability: { kind, name } });
+  }
+
+  async argumentsOf({ id }: Approval): Promise<string | undefined> {
+    const sealed = await read<string>(this.#context.store, argumentsKey(id));
+    return sealed && this.#context.keyring.open(argumentsKey(id), sealed.value);
+  }
+
+  countPending(): Promise<number> {
+    return this.#context.store.count(PENDING);
+  }
+
+  #create(call: SupervisedCall, { callKey, digest }: Subject, { approvers, rules }: Need): Approval {
+    const openedAt = this.#context.clock();
+    return {
+      id: newId(openedAt),
+      callKey,
+      state: 'pending',
+      digest,
+      principal: actorOf(call.principal),
+      upstream: call.upstream,
+      kind: call.capability.kind,
+      capability: capabilityLabel(call.capability),
+      approvers,
+      rules,
+      callId: call.callId,
+      run: call.run,
+      openedAt,
+      expiresAt: openedAt + this.#context.options.approvals.timeout,
+    };
+  }
+
+  #toOpen(approval: Approval, { argumentsText }: Subject): Step[] {
+    const { id, callKey } = approval;
+    return [
+      { op: 'add', key: countKey(approval), by: 1, max: this.#context.options.approvals.maxPending },
+      put(recordKey(id), approval),
+      put(pointerKey(callKey), id),
+      put(pendingKey(approval), id),
+      put(argumentsKey(id), this.#context.keyring.seal(argumentsKey(id), argumentsText)),
+    ];
+  }
+}
+
+function refusedEntry(approval: Approval, now: number): AuditEntry {
+  const { callId, run, principal, upstream, kind, capability, decider, state, openedAt } = approval;
+  return {
+    event: 'refused',
+    callId,
+    run,
+    ...principal,
+    upstream,
+    kind,
+    capability,
+    reason: state === 'denied' ? 'approval_denied' : 'approval_expired',
+    durationMs: now - openedAt,
+    deniedBy: decider && actorOf(decider),
+  };
+}
+
+function differs(approval: Approval, need: Need): boolean {
+  const spell = ({ approvers }: Approval | Need) =>
+    JSON.stringify(approvers.map((list) => JSON.stringify(list.toSorted())).sort());
+  return approval.rules !== need.rules || spell(approval) !== spell(need);
+}

@@ -1,0 +1,168 @@
+import { hash } from 'node:crypto';
+import { capabilityLabel } from '../../core/capability.ts';
+import { canonicalJson } from '../../core/canonical-json.ts';
+import { actorOf } from '../../core/principal.ts';
+import { Refusal } from '../../core/refusal.ts';
+import type { Obligations } from '../../policy/evaluate/obligations.ts';
+import type { Step } from '../../store/store.ts';
+import type { Approval, ApprovalRecords, Subject } from './approval-records.ts';
+import type { Context } from '../context.ts';
+import type { Controls } from '../controls/controls.ts';
+import type { Deciders } from './deciders.ts';
+import { callerId, fingerprint } from '../keys.ts';
+import type { Charge, SupervisedCall } from '../supervision.ts';
+import type { Stored } from '../records.ts';
+import type { Quotas } from '../budgets/quotas.ts';
+import type { Waiter } from './waiters.ts';
+
+/** A timer can fire just before the clock agrees, and a wait as long as the timeout must end in expiry. */
+const TIMER_SLACK_MS = 10;
+
+const PENDING = new Refusal(
+  'approval_pending',
+  'this call has not run because it waits for a person to approve it; repeat it with exactly the same arguments to get the result.',
+);
+const EXPIRED = new Refusal(
+  'approval_expired',
+  'nobody approved this call in time, so it was not run; ask the user before you try it again.',
+);
+const ALREADY_RAN = new Refusal(
+  'approval_expired',
+  'an identical request has used this approval and the call already ran, so do not repeat it.',
+  { detail: 'approval_used' },
+);
+const TOO_MANY = new Refusal(
+  'approval_pending',
+  'this call has not run and nobody was asked, because too many of your calls wait for approval; repeat it once they are decided.',
+  { detail: 'too_many_pending' },
+);
+
+/** The request needs another approval than the one that it followed, on these terms. */
+class Outdated {
+  readonly obligations: Obligations;
+  /** A grant from someone whom the policy, as it is now, does not take as an approver. */
+  readonly grant: string | undefined;
+
+  constructor(obligations: Obligations, grant?: string) {
+    this.obligations = obligations;
+    this.grant = grant;
+  }
+}
+
+/** Takes one request from "needs approval" to its charge or its refusal. */
+export class Holds {
+  readonly #context: Context;
+  readonly #approvals: ApprovalRecords;
+  readonly #deciders: Deciders;
+  readonly #controls: Controls;
+  readonly #quotas: Quotas;
+
+  constructor(
+    context: Context,
+    approvals: ApprovalRecords,
+    deciders: Deciders,
+    controls: Controls,
+    quotas: Quotas,
+  ) {
+    this.#context = context;
+    this.#approvals = approvals;
+    this.#deciders = deciders;
+    this.#controls = controls;
+    this.#quotas = quotas;
+  }
+
+  async hold(call: SupervisedCall, waiter: Waiter): Promise<Charge | Refusal> {
+    const [, unaffordable] = await Promise.all([waiter.listen(), this.#quotas.check(call)]);
+    if (waiter.dropped) return waiter.dropped;
+    if (unaffordable) return unaffordable;
+    const subject = subjectOf(call);
+    let [obligations, useless]: [Obligations, string?] = [call.obligations];
+    let rulesBefore: string | undefined;
+    // A call that no longer needs approval is left for its repeat, which takes the whole path afresh.
+    while (obligations.approvers.length > 0) {
+      const rules = this.#context.policy.rulesFor(call);
+      // Insisting once for each change keeps replicas whose configs differ from replacing each other's for ever.
+      const need = { approvers: obligations.approvers, rules, insists: rules !== rulesBefore, useless };
+      const id = await this.#approvals.join(call, subject, need);
+      if (id === undefined) return TOO_MANY;
+      const outcome = await this.#follow(call, waiter, id, rules);
+      if (!(outcome instanceof Outdated)) return outcome;
+      [obligations, useless, rulesBefore] = [outcome.obligations, outcome.grant, rules];
+    }
+    return PENDING;
+  }
+
+  async #follow(
+    call: SupervisedCall,
+    waiter: Waiter,
+    id: string,
+    rules: string,
+  ): Promise<Charge | Refusal | Outdated> {
+    for (;;) {
+      const [stored, notCancelled] = await Promise.all([this.#approvals.find(id), waiter.listen()]);
+      if (waiter.dropped) return waiter.dropped;
+      if (!stored) return EXPIRED;
+      const approval = stored.value;
+      if (
+        approval.superseded ||
+        (approval.state === 'pending' && rules !== this.#context.policy.rulesFor(call))
+      ) {
+        const obligations = await call.review();
+        return obligations instanceof Refusal ? obligations : new Outdated(obligations);
+      }
+      const timeLeft = approval.expiresAt - this.#context.clock();
+      switch (approval.state) {
+        case 'used':
+          return ALREADY_RAN;
+        case 'denied':
+        case 'expired':
+          await this.#approvals.markReported(approval);
+          return approval.state === 'denied' ? denied(approval) : EXPIRED;
+        case 'approved': {
+          const outcome = timeLeft > 0 ? await this.#release(call, waiter, stored, notCancelled) : EXPIRED;
+          if (outcome) return outcome;
+          break;
+        }
+        case 'pending':
+          if (timeLeft <= (waiter.timedOut ? TIMER_SLACK_MS : 0))
+            await this.#approvals.end(stored, 'expired');
+          else if (waiter.timedOut) return PENDING;
+          else await waiter.pause();
+      }
+    }
+  }
+
+  /** Gives nothing when the grant, the controls or a cancellation changed under it. */
+  async #release(call: SupervisedCall, waiter: Waiter, grant: Stored<Approval>, notCancelled: Step) {
+    // A pause that came before the approval must win, though this replica may not have polled for it yet.
+    const sameControls = await this.#controls.refresh();
+    const obligations = await call.review();
+    if (obligations instanceof Refusal) return obligations;
+    const approvedBy = this.#deciders.approverOf(grant.value, obligations);
+    if (!approvedBy) return new Outdated(obligations, grant.value.id);
+    const { spend, refund } = this.#approvals.toUse(grant);
+    const singleUse = { approvedBy, spend: [notCancelled, sameControls, ...spend], refund };
+    const charge = await this.#quotas.spend(call, obligations, singleUse);
+    if (!waiter.dropped || !charge || charge instanceof Refusal) return charge;
+    await charge.refund();
+    return waiter.dropped;
+  }
+}
+
+function subjectOf({ principal, upstream, capability, args }: SupervisedCall): Subject {
+  const argumentsText = canonicalJson(args);
+  const digest = hash('sha256', argumentsText, 'hex');
+  const callKey = fingerprint(
+    callerId(principal, upstream),
+    capability.kind,
+    capabilityLabel(capability),
+    digest,
+  );
+  return { callKey, digest, argumentsText };
+}
+
+function denied({ decider, reason }: Approval): Refusal {
+  const why = reason ? `, saying ${JSON.stringify(reason)}` : '';
+  const message = `a person declined this call${why}, so it was not run; do not repeat it.`;
+  return new Refusal('approval_denied', message, { decidedBy: decider && actorOf(decider) });
+}

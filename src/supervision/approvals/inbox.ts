@@ -1,0 +1,136 @@
+import { actorOf, principalKey } from '../../core/principal.ts';
+import type { Principal } from '../../core/principal.ts';
+import type { Refusal } from '../../core/refusal.ts';
+import { ADMIN_PERMISSIONS } from '../../policy/evaluate/obligations.ts';
+import { cursorOf } from './approval-records.ts';
+import type { Approval, ApprovalRecords } from './approval-records.ts';
+import { auditedChange } from '../audited-change.ts';
+import type { Context } from '../context.ts';
+import type { Decider, Deciders } from './deciders.ts';
+import type { Page, PageQuery } from '../records.ts';
+import { withoutArguments } from '../activity/timeline.ts';
+
+const MAX_REASON = 1000;
+/** A page of approvals ends once its arguments come to this many characters. */
+const MAX_PAGE_ARGUMENTS = 8 * 2 ** 20;
+
+export interface PendingApproval extends Omit<
+  Approval,
+  'callKey' | 'state' | 'rules' | 'decider' | 'deciderIdentity' | 'reason' | 'superseded' | 'digest'
+> {
+  readonly own: boolean;
+  readonly mayDecide: boolean;
+  /** Canonical JSON text. It and its digest are only for the caller and for those who may decide. */
+  readonly arguments: string | undefined;
+  readonly digest: string | undefined;
+}
+
+export interface Ruling {
+  readonly decision: 'approve' | 'deny';
+  readonly digest: string;
+  readonly reason?: string | undefined;
+}
+
+export type RulingOutcome =
+  | 'decided'
+  | 'not_found'
+  | 'forbidden'
+  | 'digest_mismatch'
+  | 'already_decided'
+  | 'expired';
+
+/** Pending approvals as people see and decide them. */
+export class Inbox {
+  readonly #context: Context;
+  private readonly approvals: ApprovalRecords;
+  private readonly deciders: Deciders;
+
+  constructor(context: Context, approvals: ApprovalRecords, deciders: Deciders) {
+    this.#context = context;
+    this.approvals = approvals;
+    this.deciders = deciders;
+  }
+
+  /** One's own, those that one may decide and, for a holder of gatehouse:view, the rest without arguments. */
+  async list(viewer: Principal, query: PageQuery): Promise<Page<PendingApproval>> {
+    const found = await this.approvals.list(query, (each) => this.#isVisible(each, viewer));
+    const items: PendingApproval[] = [];
+    let size = 0;
+    for (const approval of found.items) {
+      const shown = await this.#show(approval, viewer);
+      items.push(shown);
+      size += shown.arguments?.length ?? 0;
+      if (size > MAX_PAGE_ARGUMENTS) return { items, nextCursor: cursorOf(approval) };
+    }
+    return { items, nextCursor: found.nextCursor };
+  }
+
+  /** A pending approval, if the viewer's list has it. */
+  async get(id: string, viewer: Principal): Promise<PendingApproval | undefined> {
+    const approval = (await this.approvals.find(id))?.value;
+    const isListed = approval && this.#isVisible(approval, viewer) && this.approvals.isOpen(approval);
+    return isListed ? this.#show(approval, viewer) : undefined;
+  }
+
+  async decide(id: string, ruling: Ruling, by: Decider): Promise<RulingOutcome | Refusal> {
+    const { approvals, deciders } = this;
+    const stored = await approvals.find(id);
+    if (!stored) return 'not_found';
+    const { state, digest, callId, run, upstream, kind, capability, principal } = stored.value;
+    if (!deciders.mayDecide(stored.value, by)) return 'forbidden';
+    if (state !== 'pending' && state !== 'expired') return 'already_decided';
+    if (!approvals.isOpen(stored.value)) return 'expired';
+    if (digest !== ruling.digest) return 'digest_mismatch';
+    const deciderIdentity = ruling.decision === 'approve' ? deciders.seal(stored.value, by) : undefined;
+    const reason = ruling.reason?.trim().slice(0, MAX_REASON);
+    const action = {
+      action: `approval.${ruling.decision}`,
+      target: id,
+      callId,
+      run,
+      upstream,
+      kind,
+      capability,
+    };
+    return auditedChange(
+      this.#context,
+      by,
+      { ...action, detail: `for ${principalKey(principal)}` },
+      async () => {
+        const outcome = ruling.decision === 'approve' ? 'approved' : 'denied';
+        if (await approvals.end(stored, outcome, { decider: actorOf(by), deciderIdentity, reason }))
+          return 'decided';
+        void this.#context.audit.append({
+          event: 'admin',
+          ...actorOf(by),
+          ...action,
+          reason: 'already_decided',
+        });
+        return 'already_decided';
+      },
+    );
+  }
+
+  #concerns(approval: Approval, viewer: Principal): boolean {
+    return this.deciders.isCaller(approval, viewer) || this.deciders.mayDecide(approval, viewer);
+  }
+
+  #isVisible(approval: Approval, viewer: Principal): boolean {
+    return viewer.can(ADMIN_PERMISSIONS.view) || this.#concerns(approval, viewer);
+  }
+
+  async #show(approval: Approval, viewer: Principal): Promise<PendingApproval> {
+    const { callKey: _callKey, state: _state, rules: _rules, digest, ...shown } = approval;
+    const mayRead = this.#concerns(approval, viewer);
+    const text = mayRead ? await this.approvals.argumentsOf(approval) : undefined;
+    return {
+      ...shown,
+      capability: mayRead ? shown.capability : withoutArguments(shown.capability),
+      own: this.deciders.isCaller(approval, viewer),
+      // Arguments that cannot be shown, as after the loss of a secret, cannot be approved either.
+      mayDecide: text !== undefined && this.deciders.mayDecide(approval, viewer),
+      arguments: text,
+      digest: text && digest,
+    };
+  }
+}

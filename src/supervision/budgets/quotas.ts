@@ -1,0 +1,112 @@
+import { HOUR } from '../../core/clock.ts';
+import type { Actor } from '../../core/principal.ts';
+import { Refusal } from '../../core/refusal.ts';
+import type { Budget, Obligations } from '../../policy/evaluate/obligations.ts';
+import type { Step } from '../../store/store.ts';
+import { exhausted, longestFirst, toSpend, useOf } from './budgets.ts';
+import type { Account } from './budgets.ts';
+import type { Context } from '../context.ts';
+import { fingerprint } from '../keys.ts';
+import type { Marks } from '../marks/marks.ts';
+import type { Charge, Continuation, SupervisedCall } from '../supervision.ts';
+import { absent, put } from '../records.ts';
+import { sessionEnd, UNKNOWN_RUN } from '../runs/run-id.ts';
+import type { Runs } from '../runs/runs.ts';
+
+export const STORE_UNAVAILABLE = new Refusal(
+  'store_unavailable',
+  'the gateway cannot reach its store, so nothing was done; try again shortly.',
+);
+
+/** Something good for one call, which is spent together with the budgets. */
+export interface SingleUseGrant {
+  readonly approvedBy: Actor | undefined;
+  readonly spend: readonly Step[];
+  readonly refund: readonly Step[];
+}
+
+/** Spends a call's budgets and voucher, and sets its marks, in one transaction. */
+export class Quotas {
+  readonly #context: Context;
+  readonly #runs: Runs;
+  readonly #marks: Marks;
+
+  constructor(context: Context, runs: Runs, marks: Marks) {
+    this.#context = context;
+    this.#runs = runs;
+    this.#marks = marks;
+  }
+
+  /** Gives nothing when a condition of the voucher no longer holds. */
+  spend(call: SupervisedCall, obligations: Obligations): Promise<Charge | Refusal>;
+  spend(
+    call: SupervisedCall,
+    obligations: Obligations,
+    singleUse: SingleUseGrant,
+  ): Promise<Charge | Refusal | undefined>;
+  async spend(
+    call: SupervisedCall,
+    obligations: Obligations,
+    singleUse?: SingleUseGrant,
+  ): Promise<Charge | Refusal | undefined> {
+    const { store, fault } = this.#context;
+    const account = await this.#account(call, obligations.budgets);
+    if (account instanceof Refusal) return account;
+    const budgets = longestFirst(obligations.budgets, account.now);
+    const counters = budgets.map((budget) => toSpend(budget, account));
+    const failed = await store.transact([
+      ...(singleUse?.spend ?? []),
+      ...counters,
+      ...this.#marks.toSet(call, obligations.marks, singleUse?.approvedBy !== undefined),
+    ]);
+    if (failed) {
+      const budget = budgets[counters.findIndex((counter) => counter === failed)];
+      return budget && exhausted(budget, account.now);
+    }
+    let refunded: Promise<unknown> | undefined;
+    const refund = async () => {
+      // Marks stay: they only narrow, and another call may have set the same ones.
+      const steps = [
+        ...(singleUse?.refund ?? []),
+        ...counters.map(({ key }): Step => ({ op: 'add', key, by: -1 })),
+      ];
+      await (refunded ??= store.transact(steps).catch(fault));
+    };
+    return { approvedBy: singleUse?.approvedBy, refund };
+  }
+
+  /** Lets a retry through on the charge of the call that it continues. Gives nothing if it is a new call. */
+  async inherit(call: SupervisedCall, continuation: Continuation): Promise<Charge | Refusal | undefined> {
+    const { id, approvedBy, expiresAt } = continuation;
+    if (expiresAt <= this.#context.clock() || (call.obligations.approvers.length > 0 && !approvedBy))
+      return undefined;
+    const key = `continued/${fingerprint(id)}`;
+    const spend = [absent(key), put(key, true, expiresAt + HOUR)];
+    return this.spend(
+      call,
+      { ...call.obligations, budgets: [] },
+      { approvedBy, spend, refund: [{ op: 'delete', key }] },
+    );
+  }
+
+  /** The refusal that spending would meet now, if any. */
+  async check(call: SupervisedCall): Promise<Refusal | undefined> {
+    const account = await this.#account(call, call.obligations.budgets);
+    if (account instanceof Refusal) return account;
+    const budgets = longestFirst(call.obligations.budgets, account.now);
+    const uses = await Promise.all(budgets.map((budget) => useOf(this.#context.store, budget, account)));
+    const budget = budgets[uses.findIndex(({ used, calls }) => used >= calls)];
+    return budget && exhausted(budget, account.now);
+  }
+
+  async #account(call: SupervisedCall, budgets: readonly Budget[]): Promise<Account | Refusal> {
+    let { run } = call;
+    if (budgets.some(({ per }) => per === 'session') && sessionEnd(run) === undefined) {
+      // Only the run that the store names may be charged, and it may have changed while the call was held.
+      run = await this.#runs.attend(call, undefined);
+      if (run === UNKNOWN_RUN) return STORE_UNAVAILABLE;
+    }
+    this.#runs.noteBudgets(run, budgets);
+    return { principal: call.principal, run, now: this.#context.clock() };
+  }
+}

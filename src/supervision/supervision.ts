@@ -1,0 +1,67 @@
+import type { AuditEntry, Outcome } from '../core/audit-entry.ts';
+import type { Capability } from '../core/capability.ts';
+import type { JsonObject } from '../core/json.ts';
+import type { Actor, Principal } from '../core/principal.ts';
+import type { Refusal } from '../core/refusal.ts';
+import type { Obligations } from '../policy/evaluate/obligations.ts';
+
+/** A principal, through one client, on one upstream. */
+export interface Caller {
+  readonly principal: Principal;
+  readonly upstream: string;
+}
+
+/** An MCP session. All of it travels in the sealed session id, so any replica can take it up. */
+export interface Session {
+  readonly run: string;
+  /** The upstream's own session id. It is a secret. */
+  readonly id: string;
+  readonly expiresAt: number;
+}
+
+/** What an `input_required` retry brings back from the call that it continues. */
+export interface Continuation {
+  /** Good for one retry. A second one is a new call. */
+  readonly id: string;
+  readonly approvedBy: Actor | undefined;
+  readonly expiresAt: number;
+}
+
+export interface SupervisedCall extends Caller {
+  readonly callId: string;
+  readonly run: string;
+  readonly requestId: string | number;
+  readonly capability: Capability;
+  readonly args: JsonObject;
+  readonly obligations: Obligations;
+  readonly continues: Continuation | undefined;
+  /** Says that the call now waits for a person. The signal aborts if its client cancels or hangs up. */
+  hold(): AbortSignal;
+  /** Judges token, policy, controls and marks again, as they are now. */
+  review(): Promise<Obligations | Refusal>;
+}
+
+export interface Charge {
+  readonly approvedBy: Actor | undefined;
+  /** Gives the approval and the budgets back, for a call that was not forwarded after all. Never rejects. */
+  refund(): Promise<void>;
+}
+
+/** What the gate asks of supervision. No method rejects: a store that is down is `store_unavailable`. */
+export interface Supervision {
+  /** Opens the run of a session that an upstream has just made. */
+  open(caller: Caller, upstreamSession: string): Session;
+  /** Closes the run of a session that its client deleted or its upstream forgot. */
+  close(caller: Caller, session: Session): void;
+  /** Whether this replica knows that the session was closed or stopped. */
+  hasEnded(session: Session): boolean;
+  /** Notes a sign of life and names the run. It waits for the store only for a run that is not in memory. */
+  touchRun(caller: Caller, session: Session | undefined): string | Promise<string>;
+  marksOf(principal: Actor): Promise<ReadonlySet<string> | Refusal>;
+  /** Holds the call if it needs approval, then spends the approval and budgets and sets the marks at once. */
+  charge(call: SupervisedCall): Promise<Charge | Refusal>;
+  /** Drops this caller's held request, on whichever replica it waits. */
+  cancel(caller: Caller, run: string, requestId: string | number): void;
+  /** Takes each attempt with its outcome, and each denial, for the run's statistics and recent decisions. */
+  recordCall(entry: AuditEntry, outcome?: Outcome): void;
+}

@@ -1,0 +1,58 @@
+import type { Clock } from '../../core/clock.ts';
+import type { Keyring } from '../../core/keyring.ts';
+import type { Log } from '../../core/log.ts';
+import type { Actor, Principal } from '../../core/principal.ts';
+import { Refusal } from '../../core/refusal.ts';
+
+export interface UpstreamServices {
+  readonly publicUrl: string;
+  /** Where relative paths start: the config file's folder. */
+  readonly folder: string;
+  readonly keyring: Keyring;
+  readonly clock: Clock;
+  readonly log: Log;
+}
+
+/** On whose behalf a request goes up. */
+export interface Sender {
+  readonly principal: Principal;
+  /** The caller's own `Authorization` header. It never goes to the upstream. */
+  readonly authorization: string;
+  readonly expiresAt: number;
+}
+
+/** Names and values in turn, as undici and `node:http` take them without copying. */
+export type HeaderList = readonly string[];
+
+/** A promise only where something must be fetched first. It never rejects. */
+export type Credentials = HeaderList | Refusal | Promise<HeaderList | Refusal>;
+
+/** What each kind of credential is told about its upstream. */
+export interface CredentialContext extends UpstreamServices {
+  readonly upstream: string;
+  /** The configured `headers`, with this one in place of any by the same name. */
+  readonly headersWith: (name: string, value: string) => HeaderList;
+}
+
+/** The gateway's own credential, which is the same for everyone. */
+export interface ServiceCredential {
+  get(): Credentials;
+  rejected?(): void;
+  close?(): Promise<void>;
+}
+
+/** A credential for each caller. */
+export interface CallerCredentials {
+  /** The header that carries it, in lower case. */
+  readonly header: string;
+  get(sender: Sender): Credentials;
+  /** What can be had for a caller who has no request under way. */
+  onBehalfOf(owner: Actor): HeaderList | undefined;
+  rejected?(sender: Sender): void;
+  close?(): Promise<void>;
+}
+
+export function noCredential(detail: string): Refusal {
+  const message = 'the gateway has no credential for you on this server, so ask its operator for one.';
+  return new Refusal('no_upstream_credential', message, { detail });
+}
