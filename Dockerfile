@@ -1,4 +1,4 @@
-FROM node:24-slim AS build
+FROM node:26-slim AS build
 WORKDIR /build
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts --no-audit --no-fund
@@ -6,7 +6,7 @@ COPY tsconfig.json ./
 COPY src src
 RUN npm run build && npm prune --omit=dev --ignore-scripts --no-audit --no-fund && mkdir data
 
-FROM node:24-slim
+FROM node:26-slim
 ENV NODE_ENV=production
 ENV HEALTH_URL=http://127.0.0.1:9464/healthz
 COPY --from=build /build/node_modules /opt/gatehouse/node_modules
