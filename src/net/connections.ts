@@ -9,6 +9,9 @@ import { proxyFor } from './proxy-variables.ts';
 const CONNECT_TIMEOUT = 10 * SECOND;
 const CLIENT_LIMITS = { connections: 64, maxResponseSize: 2 ** 20 };
 
+/** Over HTTP/2, undici sends a request again after a GOAWAY, even one that the server has already run. */
+const HTTP_1 = { allowH2: false };
+
 type PoolLimits = Pick<Pool.Options, 'connections' | 'headersTimeout' | 'bodyTimeout' | 'maxResponseSize'>;
 
 /** The connections to the origin of `url`: a plain pool, unless the environment names a proxy for it. */
@@ -16,10 +19,12 @@ export function connectTo(url: string, options: PoolLimits, tls?: SecureContextO
   // One context for all connections, since reading the keys costs as much as a handshake.
   const connect = { timeout: CONNECT_TIMEOUT, ...(tls && { secureContext: createSecureContext(tls) }) };
   const proxy = proxyFor(url, process.env);
-  if (!proxy) return new Pool(new URL(url).origin, { ...options, connect });
+  if (!proxy) return new Pool(new URL(url).origin, { ...options, ...HTTP_1, connect });
   return new ProxyAgent({
     uri: proxy,
-    requestTls: connect,
+    ...HTTP_1,
+    proxyTls: HTTP_1,
+    requestTls: { ...connect, ...HTTP_1 },
     // As curl does, since many proxies allow CONNECT to port 443 alone.
     proxyTunnel: false,
     factory: (origin, given: Pool.Options) => new Pool(origin, { ...given, ...options }),
@@ -38,11 +43,9 @@ export class HttpClient {
   }
 
   to(url: string): Dispatcher {
-    const { origin } = new URL(url);
-    let dispatcher = this.#byOrigin.get(origin);
-    if (!dispatcher)
-      this.#byOrigin.set(origin, (dispatcher = connectTo(origin, CLIENT_LIMITS, { ca: this.#ca })));
-    return dispatcher;
+    return this.#byOrigin.getOrInsertComputed(new URL(url).origin, (origin) =>
+      connectTo(origin, CLIENT_LIMITS, { ca: this.#ca }),
+    );
   }
 
   /** For openid-client, which asks that no redirect be followed. A secret goes only to https or to loopback. */
@@ -51,7 +54,7 @@ export class HttpClient {
     return (await fetch(url, { ...init, dispatcher: this.to(url) })) as Response;
   };
 
-  /** Ends the requests that are under way too. */
+  /** Closes the connections, and aborts the requests in flight. */
   async close(): Promise<void> {
     await Promise.all([...this.#byOrigin.values()].map((each) => each.destroy()));
   }

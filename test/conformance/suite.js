@@ -10,12 +10,6 @@ import { scratchFolder } from '../support/servers.js';
 const SUITE = fileURLToPath(new URL('node_modules/@modelcontextprotocol/conformance', import.meta.url));
 const TIMEOUT_MS = 10_000;
 
-function suiteNode() {
-  if (process.env.NODE24) return process.env.NODE24;
-  if (Number.parseInt(process.versions.node) >= 22) return process.execPath;
-  throw new Error(`The conformance suite needs Node 22 or later, not ${process.version}. Set NODE24 to one.`);
-}
-
 /** The suite saves each scenario's checks in a folder named `server-<scenario>-<time>`. */
 async function readChecks(folder) {
   const checks = new Map();
@@ -45,7 +39,7 @@ export async function runSuite(url, revision) {
     '-o',
     folder,
   ];
-  const { code, stderr } = await start(suiteNode(), [join(SUITE, 'dist/index.js'), ...args]).exited;
+  const { code, stderr } = await start(process.execPath, [join(SUITE, 'dist/index.js'), ...args]).exited;
   const checks = await readChecks(folder);
   if (checks.size === 0) throw new Error(`The suite ran nothing: ${stderr}`);
 

@@ -1,6 +1,6 @@
 /** Follows the Dockerfile without an engine. A scratch folder stands for the root of each stage. */
 import { cpSync, mkdirSync } from 'node:fs';
-import { basename, dirname, join, posix } from 'node:path';
+import { basename, join, posix } from 'node:path';
 import { scratchFolder } from '../support/servers.js';
 import { read, ROOT } from './files.js';
 import { outputOf } from './programs.js';
@@ -22,8 +22,7 @@ function copy(stage, words, stages) {
 }
 
 /** Gives the last stage: its folder, its variables and, under `declared`, the text of its other instructions. */
-export async function buildImage(node) {
-  const PATH = `${dirname(node)}:${process.env.PATH}`;
+export async function buildImage() {
   const lines = read(ROOT, 'Dockerfile').replaceAll('\\\n', ' ');
   const stages = [];
   for (const [, instruction, text] of lines.matchAll(/^([A-Z]+) +(.+)$/gm)) {
@@ -31,7 +30,7 @@ export async function buildImage(node) {
     const stage = stages.at(-1);
     if (instruction === 'FROM') {
       const [base, , name] = words;
-      stages.push({ base, name, root: scratchFolder(), workdir: '/', env: { PATH }, declared: {} });
+      stages.push({ base, name, root: scratchFolder(), workdir: '/', env: {}, declared: {} });
     } else if (instruction === 'WORKDIR') {
       stage.workdir = text;
       mkdirSync(inside(stage, '.'), { recursive: true });

@@ -5,9 +5,6 @@ import { addressesOf, start, writeConfig } from '../support/cli.js';
 import { baseConfig, handleOn, surroundings } from '../support/gateway.js';
 import { expectConsoleAt } from './console.js';
 import { buildImage } from './dockerfile.js';
-import { outputOf } from './programs.js';
-
-const NODE = process.env.NODE24 ?? process.execPath;
 
 const changedSince = (folder, time) =>
   readdirSync(folder, { recursive: true })
@@ -15,10 +12,9 @@ const changedSince = (folder, time) =>
     .filter((path) => statSync(path).mtimeMs > time);
 
 test("the Dockerfile's steps give a gateway that serves and stops", { timeout: 240_000 }, async () => {
-  expect(await outputOf(NODE, ['--version']), 'Set NODE24 to a Node 24').toMatch(/^v24\./);
-  const image = await buildImage(NODE);
+  const image = await buildImage();
   const { USER, VOLUME, HEALTHCHECK, ENTRYPOINT, CMD } = image.declared;
-  expect([image.base, USER]).toEqual(['node:24-slim', '1000:1000']);
+  expect([image.base, USER]).toEqual(['node:26-slim', '1000:1000']);
   expect(existsSync(image.pathOf('/opt/gatehouse/node_modules/vitest'))).toBe(false);
 
   const cwd = image.pathOf('.');

@@ -16,7 +16,7 @@ const { version, devDependencies } = JSON.parse(read(ROOT, 'package.json'));
 /** Compiles `consumer.mts` against the installed declarations, which are checked too, and runs it. */
 async function expectLibrariesToWork(cwd) {
   copyFileSync(new URL('consumer.mts', import.meta.url), join(cwd, 'consumer.mts'));
-  const strictly = '--strict --module nodenext --target es2023 --types node'.split(' ');
+  const strictly = '--strict --module nodenext --target esnext --types node'.split(' ');
   await outputOf(join(ROOT, 'node_modules/.bin/tsc'), [...strictly, 'consumer.mts'], { cwd });
 
   const issuer = await startIssuer();

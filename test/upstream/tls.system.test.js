@@ -1,6 +1,8 @@
+import { createSecureServer } from 'node:http2';
 import { createServer } from 'node:https';
 import { Agent, fetch } from 'undici';
 import { describe, expect, test } from 'vitest';
+import { HttpClient } from '../../src/net/connections.ts';
 import { reasonOf, rpc } from '../support/caller.js';
 import { makeCertificate } from '../support/certificates.js';
 import { startGateway } from '../support/gateway.js';
@@ -85,6 +87,31 @@ describe('to an upstream', () => {
     ['the url is not https', { ca }],
   ])('it does not start where: %s', async (message, tls) => {
     await expect(startGateway({ cases: { tls } })).rejects.toThrow(message);
+  });
+});
+
+describe.each(['directly', 'through HTTPS_PROXY'])('%s, a server that offers HTTP/2', (route) => {
+  test('gets each request once, though it drops the connection without an answer', async () => {
+    const direct = route === 'directly';
+    const seen = [];
+    const secure = createSecureServer({ ...(direct ? server : named), allowHTTP1: true }, (request) => {
+      seen.push(`${request.method} HTTP/${request.httpVersion}`);
+      // A GOAWAY whose last stream is lower than this one invites the client to send it again.
+      if (request.stream) request.stream.session.goaway(0, 0);
+      request.socket.destroy();
+    });
+    const origin = (await listen(secure)).replace('http', 'https');
+    if (!direct) setProxyVariables({ HTTPS_PROXY: (await startProxy(origin)).url });
+    const url = `${direct ? origin : 'https://cases.acme.test'}/mcp`;
+    const gateway = await startGateway({ cases: { url, tls: { ca } } });
+
+    expect(reasonOf(await gateway.alice.call('list_cases'))).toBe('upstream_unreachable');
+    const { fetch: list } = upstreamOf(gateway).lister;
+    await expect(list(url, { method: 'POST', body: '{}' })).rejects.toThrow('fetch failed');
+    const http = new HttpClient(ca);
+    atEnd(() => http.close());
+    await expect(http.fetch(url, { method: 'PUT', body: '{}' })).rejects.toThrow('fetch failed');
+    expect(seen).toEqual(['POST HTTP/1.1', 'POST HTTP/1.1', 'PUT HTTP/1.1']);
   });
 });
 
