@@ -1,14 +1,13 @@
-import { collectDefaultMetrics, Counter, Gauge, Registry } from 'prom-client';
+import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { Outcome } from '../core/audit-entry.ts';
 import type { Kind } from '../core/capability.ts';
 import { SECOND } from '../core/clock.ts';
 import type { Reason } from '../core/reasons.ts';
 import { methodOf } from '../mcp/methods.ts';
-import { Tally } from './tally.ts';
 
-/** Read when Prometheus scrapes. */
+/** The gauges, which are read when Prometheus scrapes. */
 export interface Readings {
-  /** By upstream, each of which is listed even where the figure is 0. */
+  /** Both maps list every upstream, also where its figure is 0. */
   readonly openStreams: ReadonlyMap<string, number>;
   readonly driftedDefinitions: ReadonlyMap<string, number>;
   readonly auditHealthy: boolean;
@@ -23,8 +22,8 @@ const BUCKETS = [0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, 120];
 export class Metrics {
   readonly registry = new Registry();
 
-  readonly #requests = this.#tally('requests', 'Requests on MCP paths.', 'upstream', 'method', 'status');
-  readonly #decisions = this.#tally(
+  readonly #requests = this.#counter('requests', 'Requests on MCP paths.', 'upstream', 'method', 'status');
+  readonly #decisions = this.#counter(
     'decisions',
     'Calls that were allowed, and all refusals.',
     'upstream',
@@ -44,11 +43,7 @@ export class Metrics {
   readonly #approvals = this.#counter('approvals', 'Approvals that opened or ended.', 'event');
   readonly #runs = this.#counter('runs', 'Runs that opened or ended.', 'event');
   readonly #webhooks = this.#counter('webhook_deliveries', 'Messages for the approval webhook.', 'outcome');
-  readonly #adminRefusals = this.#counter(
-    'admin_refusals',
-    'Requests to the admin API and sign-ins that were refused.',
-    'reason',
-  );
+  readonly #adminRefusals = this.#counter('admin_refusals', 'Refused admin requests and sign-ins.', 'reason');
 
   readonly #callDuration = this.#histogram(
     'call_duration',
@@ -57,28 +52,17 @@ export class Metrics {
     'kind',
     'outcome',
   );
-  readonly #upstreamDuration = this.#histogram(
-    'upstream_duration',
-    "From forwarding a request to the upstream's headers.",
-    'upstream',
-  );
+  readonly #upstreamDuration = this.#histogram('upstream_duration', 'Time to response headers.', 'upstream');
 
   readonly #openStreams = this.#gauge('open_streams', 'Event streams open on this replica.', 'upstream');
-  readonly #drift = this.#gauge(
-    'drifted_definitions',
-    'Definitions that differ from the lock file.',
-    'upstream',
-  );
+  readonly #drift = this.#gauge('drifted_definitions', 'Definitions unlike their pins.', 'upstream');
   readonly #auditHealthy = this.#gauge('audit_healthy', '0 while the audit trail cannot be written.');
-  readonly #reloadFailed = this.#gauge(
-    'config_reload_failed',
-    '1 while the files on disk are not the ones in force.',
-  );
+  readonly #reloadFailed = this.#gauge('config_reload_failed', '1 while the files on disk are not in force.');
   readonly #openRuns = this.#gauge('open_runs', 'Open runs, on all replicas.');
   readonly #pendingApprovals = this.#gauge('pending_approvals', 'Undecided approvals, on all replicas.');
   readonly #controls = this.#gauge('controls', 'Controls in force.');
 
-  /** CPU, memory and event loop. They describe the process, so only a command that owns it asks for them. */
+  /** Adds CPU, memory and event loop metrics. Only a command that owns the process asks for them. */
   includeProcess(): void {
     collectDefaultMetrics({ register: this.registry });
   }
@@ -108,19 +92,19 @@ export class Metrics {
   ): void {
     const bodiless = httpMethod === 'GET' || httpMethod === 'DELETE';
     const method = rpcMethod && methodOf(rpcMethod) ? rpcMethod : bodiless ? httpMethod : 'other';
-    this.#requests.add([upstream, method, status || 499]);
+    this.#requests.inc({ upstream, method, status: status || 499 });
   }
 
   decision(upstream: string, reason: Reason | undefined): void {
-    this.#decisions.add([upstream, reason ? 'denied' : 'allowed', reason ?? 'none']);
+    this.#decisions.inc({ upstream, decision: reason ? 'denied' : 'allowed', reason: reason ?? 'none' });
   }
 
   callEnded(upstream: string, kind: Kind, { event }: Outcome, milliseconds: number): void {
-    this.#callDuration.add([upstream, kind, event], milliseconds / SECOND);
+    this.#callDuration.observe({ upstream, kind, outcome: event }, milliseconds / SECOND);
   }
 
   upstreamAnswered(upstream: string, milliseconds: number): void {
-    this.#upstreamDuration.add([upstream], milliseconds / SECOND);
+    this.#upstreamDuration.observe({ upstream }, milliseconds / SECOND);
   }
 
   upstreamError(upstream: string, reason: Reason): void {
@@ -164,12 +148,15 @@ export class Metrics {
     return new Counter({ name: `gatehouse_${name}_total`, help, labelNames, registers: [this.registry] });
   }
 
-  #tally(name: string, help: string, ...labelNames: string[]) {
-    return new Tally(this.registry, `gatehouse_${name}_total`, help, labelNames);
-  }
-
-  #histogram(name: string, help: string, ...labelNames: string[]) {
-    return new Tally(this.registry, `gatehouse_${name}_seconds`, help, labelNames, BUCKETS);
+  #histogram<Label extends string>(name: string, help: string, ...labelNames: Label[]) {
+    const registers = [this.registry];
+    return new Histogram({
+      name: `gatehouse_${name}_seconds`,
+      help,
+      labelNames,
+      buckets: BUCKETS,
+      registers,
+    });
   }
 
   #gauge<Label extends string>(name: string, help: string, ...labelNames: Label[]) {

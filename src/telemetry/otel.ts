@@ -1,16 +1,12 @@
 import { ROOT_CONTEXT, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
 import type { Attributes, Span, TextMapGetter } from '@opentelemetry/api';
-import { W3CTraceContextPropagator } from '@opentelemetry/core';
+import { getNumberFromEnv, getStringFromEnv, W3CTraceContextPropagator } from '@opentelemetry/core';
 import { OTLPTraceExporter as JsonExporter } from '@opentelemetry/exporter-trace-otlp-http';
 import { OTLPTraceExporter as ProtobufExporter } from '@opentelemetry/exporter-trace-otlp-proto';
-import {
-  defaultResource,
-  detectResources,
-  envDetector,
-  resourceFromAttributes,
-} from '@opentelemetry/resources';
-import { BasicTracerProvider, BatchSpanProcessor } from '@opentelemetry/sdk-trace-base';
+import * as resources from '@opentelemetry/resources';
+import * as sdk from '@opentelemetry/sdk-trace';
 import { isObject } from '../core/json.ts';
+import type { Log } from '../core/log.ts';
 import type { CallSpan, TracedCall, Tracer } from './tracing.ts';
 
 const NAME_ATTRIBUTE = {
@@ -26,20 +22,37 @@ const ONLY_TEXT: TextMapGetter<Record<string, unknown>> = {
   get: (carrier, key) => (typeof carrier[key] === 'string' ? carrier[key] : undefined),
 };
 
-export function createTracer(protocol: 'http/protobuf' | 'http/json'): Tracer {
-  const provider = new BasicTracerProvider({
-    resource: defaultResource()
-      .merge(resourceFromAttributes({ 'service.name': 'gatehouse' }))
-      .merge(detectResources({ detectors: [envDetector] })),
+const setting = (name: string) => getNumberFromEnv(`OTEL_${name}`);
+
+/** The exporters and `envDetector` read their standard variables. The trace SDK reads none, so that is done here. */
+export function createTracer(protocol: 'http/protobuf' | 'http/json', log: Log): Tracer {
+  const provider = new sdk.TracerProvider({
+    resource: resources
+      .defaultResource()
+      .merge(resources.resourceFromAttributes({ 'service.name': 'gatehouse' }))
+      .merge(resources.detectResources({ detectors: [resources.envDetector] })),
+    sampler: samplerFromEnv(log),
+    spanLimits: {
+      attributeCountLimit: setting('SPAN_ATTRIBUTE_COUNT_LIMIT') ?? setting('ATTRIBUTE_COUNT_LIMIT'),
+      attributeValueLengthLimit:
+        setting('SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT') ?? setting('ATTRIBUTE_VALUE_LENGTH_LIMIT'),
+      eventCountLimit: setting('SPAN_EVENT_COUNT_LIMIT'),
+    },
     spanProcessors: [
-      new BatchSpanProcessor(protocol === 'http/json' ? new JsonExporter() : new ProtobufExporter()),
+      new sdk.BatchSpanProcessor({
+        exporter: protocol === 'http/json' ? new JsonExporter() : new ProtobufExporter(),
+        scheduledDelayMillis: setting('BSP_SCHEDULE_DELAY'),
+        exportTimeoutMillis: setting('BSP_EXPORT_TIMEOUT'),
+        maxQueueSize: setting('BSP_MAX_QUEUE_SIZE'),
+        maxExportBatchSize: setting('BSP_MAX_EXPORT_BATCH_SIZE'),
+      }),
     ],
   });
   const tracer = provider.getTracer('mcp-gatehouse');
   return {
     begin(call) {
       const { message, capability, headers } = call;
-      // MCP carries the context in `_meta`, which speaks for the message; the header speaks for the transport.
+      // The context in `_meta` belongs to the message, so it wins over the HTTP request's header.
       const meta = message.params._meta;
       const parent = propagator.extract(
         ROOT_CONTEXT,
@@ -57,6 +70,18 @@ export function createTracer(protocol: 'http/protobuf' | 'http/json'): Tracer {
     },
     close: () => provider.shutdown(),
   };
+}
+
+function samplerFromEnv(log: Log): sdk.Sampler | undefined {
+  const sampler = getStringFromEnv('OTEL_TRACES_SAMPLER')?.trim().toLowerCase() ?? 'parentbased_always_on';
+  const ratios = { always_on: 1, always_off: 0, traceidratio: setting('TRACES_SAMPLER_ARG') ?? 1 };
+  const ratio = new Map(Object.entries(ratios)).get(sampler.replace(/^parentbased_/, ''));
+  if (ratio === undefined) {
+    log.warn({ sampler }, 'this sampler is not supported, so the default is used');
+    return undefined;
+  }
+  const root = new sdk.TraceIdRatioBasedSampler(ratio);
+  return sampler.startsWith('parentbased_') ? new sdk.ParentBasedSampler({ root }) : root;
 }
 
 /** OpenTelemetry's semantic conventions for MCP. Arguments and results are never recorded. */

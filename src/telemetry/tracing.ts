@@ -23,7 +23,7 @@ export interface CallSpan {
 
 export interface Tracer {
   begin(call: TracedCall): CallSpan;
-  /** Sends what is waiting. */
+  /** Exports the spans that are still queued. */
   close(): Promise<void>;
 }
 
@@ -43,5 +43,5 @@ export async function startTracing(log: Log): Promise<Tracer | undefined> {
     return undefined;
   }
   const { createTracer } = await import('./otel.ts');
-  return createTracer(protocol);
+  return createTracer(protocol, log);
 }

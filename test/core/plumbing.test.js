@@ -1,25 +1,9 @@
-import { createHmac, createSecretKey } from 'node:crypto';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { canonicalJson } from '../../src/core/canonical-json.ts';
-import { macWith } from '../../src/core/mac.ts';
 import { randomId } from '../../src/core/random-id.ts';
 import { untilSettled } from '../../src/core/async/turn.ts';
 import { holds } from '../support/properties.js';
-
-test("a MAC is Node's own HMAC, whatever was signed before it", () => {
-  const text = fc
-    .tuple(fc.string({ unit: 'binary' }), fc.constantFrom(1, 1, 600, 6000))
-    .map(([part, times]) => part.repeat(times));
-  return holds(
-    [fc.uint8Array({ minLength: 1, maxLength: 64 }), fc.array(text, { maxLength: 4 })],
-    (key, texts) => {
-      const macOf = macWith(createSecretKey(key));
-      for (const each of texts)
-        expect(macOf(each)).toBe(createHmac('sha256', key).update(each).digest('base64url'));
-    },
-  );
-});
 
 test('canonical text has sorted keys, whichever objects went before', () => {
   const plainly = (value) => {

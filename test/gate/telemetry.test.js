@@ -58,30 +58,43 @@ test('without OTEL variables, trace context is only carried', async () => {
   expect(upstream.last.headers.traceparent).toBe(traceparent);
 });
 
-test('with OTEL variables, each call is a span in its client’s trace', async () => {
-  const spans = [];
+async function serveTraced(variables) {
+  const [spans, exports] = [[], []];
   const collector = await listen(
     createServer(async (request, response) => {
-      for (const { scopeSpans } of (await json(request)).resourceSpans)
+      for (const { resource, scopeSpans } of (await json(request)).resourceSpans) {
+        exports.push({ resource, headers: request.headers });
         spans.push(...scopeSpans.flatMap((each) => each.spans));
+      }
       response.end('{}');
     }),
   );
-  const env = { OTEL_EXPORTER_OTLP_ENDPOINT: collector, OTEL_EXPORTER_OTLP_PROTOCOL: 'http/json' };
-  const { bob, upstream, running } = await serveGateway({}, { env });
+  const env = {
+    OTEL_EXPORTER_OTLP_ENDPOINT: collector,
+    OTEL_EXPORTER_OTLP_PROTOCOL: 'http/json',
+    ...variables,
+  };
+  return { ...(await serveGateway({}, { env })), spans, exports };
+}
+
+const attributesOf = (owner) =>
+  Object.fromEntries(owner.attributes.map(({ key, value }) => [key, value.stringValue]));
+
+test('with OTEL variables, each call is a span in its client’s trace', async () => {
+  const { bob, upstream, running, spans } = await serveTraced();
   await bob.call('list_cases', { secret: 'argument value' }, { traceparent });
   await bob.ask('tools/call', { name: 'delete_case', _meta: { traceparent, tracestate: [{ toString: 1 }] } });
   await running.stop();
 
   const [allowed, refused] = spans;
-  const attributes = Object.fromEntries(allowed.attributes.map(({ key, value }) => [key, value.stringValue]));
   expect(allowed).toMatchObject({
     name: 'tools/call list_cases',
     traceId: TRACE,
     parentSpanId: PARENT,
-    status: { code: 0 },
   });
-  expect(attributes).toMatchObject({
+  // Protobuf's JSON form leaves out a default, here the status code 0.
+  expect(allowed.status).toEqual({});
+  expect(attributesOf(allowed)).toMatchObject({
     'mcp.method.name': 'tools/call',
     'gen_ai.tool.name': 'list_cases',
     'gen_ai.operation.name': 'execute_tool',
@@ -93,4 +106,34 @@ test('with OTEL variables, each call is a span in its client’s trace', async (
     events: [{ name: 'guard.tool_denied' }],
   });
   expect(JSON.stringify(spans)).not.toContain('argument value');
+});
+
+test('the standard variables set the sampler, the batches, the limits and the resource', async () => {
+  const { bob, running, spans, exports } = await serveTraced({
+    OTEL_TRACES_SAMPLER: 'ParentBased_TraceIdRatio',
+    OTEL_TRACES_SAMPLER_ARG: '0',
+    OTEL_BSP_SCHEDULE_DELAY: '600000',
+    OTEL_BSP_MAX_EXPORT_BATCH_SIZE: '1',
+    OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT: '4',
+    OTEL_SERVICE_NAME: 'edge',
+    OTEL_RESOURCE_ATTRIBUTES: 'team=tools',
+    OTEL_EXPORTER_OTLP_HEADERS: 'x-tenant=acme',
+  });
+  await bob.call('list_cases');
+  await bob.call('list_cases', {}, { traceparent });
+  await expect.poll(() => spans).toHaveLength(1);
+  await running.stop();
+
+  expect(spans).toMatchObject([{ traceId: TRACE }]);
+  expect(attributesOf(spans[0])['gen_ai.tool.name']).toBe('list');
+  expect(attributesOf(exports[0].resource)).toMatchObject({ 'service.name': 'edge', team: 'tools' });
+  expect(exports[0].headers['x-tenant']).toBe('acme');
+});
+
+test('a sampler that is not parent-based overrules the client', async () => {
+  const { bob, upstream, running, spans } = await serveTraced({ OTEL_TRACES_SAMPLER: 'always_off' });
+  await bob.call('list_cases', {}, { traceparent });
+  await running.stop();
+  expect(spans).toEqual([]);
+  expect(upstream.last.headers.traceparent).toMatch(new RegExp(`^00-${TRACE}-\\w+-00$`));
 });
