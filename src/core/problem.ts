@@ -14,6 +14,10 @@ export interface Problem {
   readonly atKey?: boolean;
 }
 
+export function warning(path: Path, message: string, fix?: string): Problem {
+  return { path, message, fix, warning: true };
+}
+
 /** Bounds the work on a file with thousands of faults, the first of which are the ones that get read. */
 const MAX_COMPARISONS = 50_000;
 

@@ -6,7 +6,7 @@ export type Variables = Record<string, string>;
 
 interface Slot {
   readonly name: string | undefined;
-  /** It may hold slashes. */
+  /** Whether the slot's value may hold slashes. */
   readonly wide: boolean;
 }
 
@@ -42,7 +42,7 @@ export class UriPattern {
     );
   }
 
-  /** Why this cannot serve as a pattern, if it cannot. */
+  /** Why the source cannot serve as a pattern, if it cannot. */
   get fault(): string | undefined {
     if (/[{}]/.test(this.#sample)) return 'only {x}, {+x}, * and a last {?x,y} may stand in a URI pattern';
     return this.#loose.length === 0
@@ -67,7 +67,7 @@ export class UriPattern {
     return this.#exact.test(this.#withoutOwnQuery(uri));
   }
 
-  /** `form` is one of a URI's loose forms, case folded. */
+  /** Whether the pattern fits one of a URI's loose forms, which must be case folded. */
   matchesLoosely(form: string): boolean {
     return this.#loose.some((matcher) => matcher.test(form));
   }
@@ -89,7 +89,7 @@ export class UriPattern {
     }));
   }
 
-  /** Servers differ on which of two values they take, and on whether case counts. */
+  /** Whether a query variable is repeated or respelt. Servers differ on which value they take, and on case. */
   hasAmbiguousQuery(uri: string): boolean {
     return this.#queryNames.some((name) => {
       const given = queryOf(uri).filter(([each]) => foldKey(each) === foldKey(name));
@@ -165,7 +165,7 @@ class Matcher {
   #compiled(): RegExp | RE2JS {
     if (this.#regex) return this.#regex;
     const pieces = this.#parts.map((part, at) => {
-      if (at % 2 === 0) return part.replaceAll(/[$()*+.?[\\\]^{|}]/g, '\\$&');
+      if (at % 2 === 0) return RE2JS.quote(part);
       const slot = this.#slots[Number(part)];
       return slot?.wide ? `(.${slot.name ? '+' : '*'})` : '([^/]+)';
     });

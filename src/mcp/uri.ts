@@ -4,7 +4,7 @@ const MAX_DECODINGS = 3;
 /** Control characters, and more marks in a row than any script uses (UAX 15), which are slow to normalise. */
 const UNREADABLE = /\p{Cc}|\p{M}{31}/u;
 const OUTER_SPACE = /^\s|\s(?:$|[?#])/;
-/** A slash to a server that decodes before it splits, and part of a segment to one that splits first. */
+/** An encoded slash or a backslash: a separator to a server that decodes first, but not to one that splits first. */
 const INNER_SLASH = /%(?:25)*(?:2f|5c)|\\/gi;
 const DOT_SEGMENT = /(?:^|[/\\:])\.\.? *(?:$|[/\\?#;&])|=\.\.(?:$|[/\\&])/;
 
@@ -52,7 +52,7 @@ export function withoutQuery(uri: string): string {
   return end === -1 ? uri : uri.slice(0, end);
 }
 
-/** As a WHATWG parser leaves it, less any user and password. */
+/** A URI as a WHATWG parser leaves it, less any user and password. */
 export function normalise(uri: string): string {
   const url = URL.parse(uri);
   if (!url) return uri;

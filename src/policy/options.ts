@@ -3,7 +3,7 @@ import { SECOND } from '../core/clock.ts';
 import { auditArguments, claimValue, delay, integer, listOf, scope, text } from '../core/options.ts';
 
 const some = listOf(text, 1, /,/);
-/** Tools, permissions, marks and arguments, which hardly ever hold a space. */
+/** A list of tools, permissions, marks or arguments. These hardly ever hold a space, so one means a lost comma. */
 const words = (minimum = 0) => listOf(text, minimum, /[,\s]/);
 const hasKeys = (object: object) => Object.keys(object).length > 0;
 
@@ -54,7 +54,7 @@ const entry = z.strictObject({
 const plainEntry = entry.parse({ permission: '*' });
 export const entryOptions = z.union([entry, text.transform((permission) => ({ ...plainEntry, permission }))]);
 
-/** The part of an upstream's settings that prices its capabilities. */
+/** The part of an upstream's settings that declares its capabilities. */
 export const capabilityShape = {
   scopes: listOf(scope).default([]).describe('OAuth scopes that every request needs.'),
   tools: z.record(text, entryOptions).default({}).describe('By name, or by a pattern with *.'),

@@ -24,7 +24,7 @@ export interface Grants {
   readonly approvable: Approvable;
 }
 
-/** Where an identity stands under a policy, and the rules behind that. */
+/** The principal that a policy makes of an identity, with the rules and guards that match it. */
 export interface ResolvedPrincipal {
   readonly principal: Principal;
   readonly granting: readonly Rule[];
@@ -37,7 +37,7 @@ export interface ResolvedPrincipal {
 export class Policy {
   readonly #guardIndex: MatchIndex<Guard>;
   readonly #resolved = new WeakMap<Identity, ResolvedPrincipal>();
-  /** The latest standing of each set of a principal's own fields. */
+  /** The latest result for each principal, client and set of scopes. */
   readonly #latest = new LRUCache<string, ResolvedPrincipal>({
     maxSize: 16 * 2 ** 20,
     sizeCalculation: (resolved, fields) => bytesOf(resolved, fields) * (1 + this.grants.upstreams.size),
@@ -57,25 +57,20 @@ export class Policy {
   }
 
   resolve(identity: Identity): ResolvedPrincipal {
-    let resolved = this.#resolved.get(identity);
-    if (!resolved) this.#resolved.set(identity, (resolved = this.#resolve(identity)));
-    return resolved;
+    return this.#resolved.getOrInsertComputed(identity, () => this.#resolve(identity));
   }
 
   accessOf(identity: Identity, upstream: string): Access {
     const { principal, guards, byUpstream } = this.resolve(identity);
-    let access = byUpstream.get(upstream);
-    if (!access) {
+    return byUpstream.getOrInsertComputed(upstream, () => {
       const tables = this.grants.upstreams.get(upstream);
       if (!tables) throw new Error(`there is no upstream named ${upstream}`);
       const applying = guards.filter((guard) => guard.coversUpstream(upstream));
-      access = new Access(principal, upstream, tables, applying, this.grants.approvable);
-      byUpstream.set(upstream, access);
-    }
-    return access;
+      return new Access(principal, upstream, tables, applying, this.grants.approvable);
+    });
   }
 
-  /** A new token that changes nothing gets the standing of the last, and with it all that was derived from that. */
+  /** A refreshed token that matches the same rules shares the last token's result, and so the caches keyed on it. */
   #resolve(identity: Identity): ResolvedPrincipal {
     const granting = this.grants.granting.matching(identity);
     const denying = this.grants.denying.matching(identity);
@@ -100,7 +95,7 @@ export class Policy {
   }
 }
 
-/** An estimate. Each upstream that is used adds about as much again: an access, and perhaps a signed header. */
+/** Estimates the memory of a cache entry. Each upstream that is used adds about as much again: an access, and perhaps a signed header. */
 function bytesOf({ granting, denying, guards, principal }: ResolvedPrincipal, fields: string): number {
   const rules = granting.length + denying.length + guards.length;
   return 1200 + 2 * fields.length + 8 * rules + 40 * (principal.roles.length + principal.permissions.length);

@@ -254,7 +254,7 @@ describe('for any input', () => {
     fc.assert(property, SEEDED);
   });
 
-  test('an expression is refused at load, answers, or names a doubt without quoting the arguments', () => {
+  test('an expression is refused at load, answers, or gives an error without quoting the arguments', () => {
     const operator = fc.constantFrom('==', '!=', '<', 'in', '+', '/', '&&', '||');
     const { term } = fc.letrec((tie) => ({
       term: fc.oneof(

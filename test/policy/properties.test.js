@@ -141,7 +141,7 @@ test('roles and prompts come out as a plain reading of the rules says', () =>
     }
   }));
 
-test('a new token shares the standing of the last only if nothing about it differs', () => {
+test('a new token shares the resolved principal of the last only if nothing about it differs', () => {
   const rules = [
     { match: { claim: { groups: 'g' } }, role: 'one' },
     { match: { claim: { groups: 'h' } }, role: 'two' },
@@ -154,7 +154,7 @@ test('a new token shares the standing of the last only if nothing about it diffe
     declared: { tools: { a: 'p' } },
   });
   const claims = { groups: 'g', team: 'x' };
-  const standingWith = (change) =>
+  const resolvedWith = (change) =>
     policy.resolve({
       issuer: ISSUER,
       sub: 'u',
@@ -171,9 +171,9 @@ test('a new token shares the standing of the last only if nothing about it diffe
     { claims: { ...claims, team: 'y' } },
   ];
   for (const change of changes) {
-    const last = standingWith({});
-    expect(standingWith({ claims: { ...claims, jti: 'new' } })).toBe(last);
-    expect(standingWith(change)).not.toBe(last);
+    const last = resolvedWith({});
+    expect(resolvedWith({ claims: { ...claims, jti: 'new' } })).toBe(last);
+    expect(resolvedWith(change)).not.toBe(last);
   }
 });
 

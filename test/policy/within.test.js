@@ -5,7 +5,7 @@ import { compileCondition } from '../../src/policy/conditions/condition.ts';
 
 const SEEDED = { seed: 11, numRuns: 3000 };
 
-function judge(source) {
+function evaluator(source) {
   const condition = compileCondition(source);
   return (x, bound) => {
     const answer = condition.evaluate({ args: { x, bound }, principal: {}, marks: new Set() });
@@ -34,7 +34,7 @@ function agrees(verdictOf, starts, pieces, readings) {
 }
 
 describe('pathWithin', () => {
-  const verdictOf = judge('pathWithin(args.x, "/srv/shared")');
+  const verdictOf = evaluator('pathWithin(args.x, "/srv/shared")');
   const under = (names) => names.map((name) => `/srv/shared/${name}`);
   table(verdictOf, {
     inside: [
@@ -76,7 +76,7 @@ describe('pathWithin', () => {
   });
 
   test('a computed directory is held to the same rules', () => {
-    const computed = judge('pathWithin(args.x, args.bound)');
+    const computed = evaluator('pathWithin(args.x, args.bound)');
     expect(computed('/a/b', '/')).toBe('inside');
     expect(computed('/a/b', '/a/')).toBe('inside');
     expect(computed('/a/b', '')).toBe('ambiguous');
@@ -97,7 +97,7 @@ describe('pathWithin', () => {
 });
 
 describe('emailsWithin', () => {
-  const verdictOf = judge('emailsWithin(args.x, ["acme.com", "Acme.org"])');
+  const verdictOf = evaluator('emailsWithin(args.x, ["acme.com", "Acme.org"])');
   table(verdictOf, {
     inside: ['a@acme.com', 'A.B+tag@ACME.COM', "o'brien@acme.org", ['a@acme.com', 'b@acme.org']],
     outside: ['a@notacme.com', 'a@acme.com.other.test', 'a@eu.acme.com', ['a@acme.com', 'b@other.test']],
@@ -143,7 +143,7 @@ describe('emailsWithin', () => {
 });
 
 describe('urlWithin', () => {
-  const verdictOf = judge('urlWithin(args.x, "https://acme.com/api")');
+  const verdictOf = evaluator('urlWithin(args.x, "https://acme.com/api")');
   const at = (rests) => rests.map((rest) => `https://acme.com${rest}`);
   table(verdictOf, {
     inside: [...at(['/api', '/api/', ':443/api/a%20b', '/api/@a?next=../b#c']), 'HTTPS://ACME.com/api'],

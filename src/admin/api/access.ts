@@ -15,7 +15,7 @@ interface MatrixLine {
   readonly upstream: string;
   readonly drifted: boolean;
   readonly kind: Kind;
-  readonly tables: CapabilityTable;
+  readonly table: CapabilityTable;
   readonly entry: CapabilityRule;
   readonly label: string;
 }
@@ -62,14 +62,11 @@ export const accessEndpoints = ({ settings, explain }: AdminServices): AdminRout
 
 function pageOf<Item>(all: readonly Item[], { cursor, limit }: DriftQuery): CountedPage<Item> {
   const end = cursor + limit;
-  return {
-    items: all.slice(cursor, end),
-    total: all.length,
-    nextCursor: end < all.length ? `${end}` : undefined,
-  };
+  const { length: total } = all;
+  return { items: all.slice(cursor, end), total, nextCursor: end < total ? `${end}` : undefined };
 }
 
-/** Only the rows of the page are priced. */
+/** The matrix of roles and capabilities. Requirements are looked up only for the rows of the page. */
 function matrixOf(settings: Settings, query: AccessQuery): AccessMatrix {
   const roles = [...settings.policy.grants.roles].map(([name, held]) => ({ name, held: new Set(held) }));
   const holders = (permissions: readonly string[]) =>
@@ -77,11 +74,8 @@ function matrixOf(settings: Settings, query: AccessQuery): AccessMatrix {
       .filter(({ held }) => held.has('*') || permissions.every((each) => held.has(each)))
       .map(({ name }) => name);
   const page = pageOf([...linesOf(settings, query)], query);
-  return {
-    ...page,
-    roles: roles.map(({ name }) => name),
-    items: page.items.map((line) => rowOf(line, holders)),
-  };
+  const items = page.items.map((line) => rowOf(line, holders));
+  return { ...page, roles: roles.map(({ name }) => name), items };
 }
 
 function* linesOf(
@@ -96,25 +90,18 @@ function* linesOf(
     for (const kind of KINDS) {
       for (const entry of lists[kind].entries) {
         const label = capabilityLabel({ kind, name: entry.key });
-        if (!part || foldCase(`${label} ${entry.permission}`).includes(part))
-          yield {
-            upstream: route.name,
-            drifted: drifted.has(label),
-            kind,
-            tables: lists[kind],
-            entry,
-            label,
-          };
+        if (part && !foldCase(`${label} ${entry.permission}`).includes(part)) continue;
+        yield { upstream: route.name, drifted: drifted.has(label), kind, table: lists[kind], entry, label };
       }
     }
   }
 }
 
 function rowOf(
-  { upstream, drifted, kind, tables, entry, label }: MatrixLine,
+  { upstream, drifted, kind, table, entry, label }: MatrixLine,
   holders: (permissions: readonly string[]) => string[],
 ): AccessRow {
-  const requirement = tables.requirementOf(resolveTemplate({ kind, name: entry.key }));
+  const requirement = table.requirementOf(resolveTemplate({ kind, name: entry.key }));
   const entries = typeof requirement === 'string' ? [entry] : requirement.entries;
   const all = (pick: (each: CapabilityRule) => readonly string[]) => [...new Set(entries.flatMap(pick))];
   const permissions = all((each) => [each.permission]);

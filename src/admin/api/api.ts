@@ -15,7 +15,7 @@ import type { Sessions } from '../sign-in/sessions.ts';
 import { Throttle } from './throttle.ts';
 import type { Visitor } from '../visitor.ts';
 
-/** Token, permission, body, token again, rate, answer. */
+/** Adds the routes. Each checks the token and permission, both before and after it reads a body, and then the rate. */
 export function addApi(
   server: FastifyInstance,
   services: AdminServices,
@@ -28,8 +28,8 @@ export function addApi(
     return problems.length > 0 ? invalid(problems) : data;
   };
 
-  /** Answers the request itself unless it may go on. */
-  async function letIn({ needs }: AdminRoute, reply: FastifyReply): Promise<Visitor | undefined> {
+  /** Gives the caller if they may use the route, and otherwise sends the refusal. */
+  async function authorize({ needs }: AdminRoute, reply: FastifyReply): Promise<Visitor | undefined> {
     const visitor = await sessions.identify(reply.request);
     if (visitor instanceof Failure) return void refusals.answer(reply, visitor);
     if (!needs || visitor.may[needs]) return visitor;
@@ -52,10 +52,11 @@ export function addApi(
     server.route({
       method: row.method,
       url: `/admin/api${row.path}`,
-      onRequest: async (_, reply) => (row.method === 'GET' || (await letIn(row, reply)) ? undefined : reply),
+      onRequest: async (_, reply) =>
+        row.method === 'GET' || (await authorize(row, reply)) ? undefined : reply,
       async handler(request, reply) {
         // A body can take long to arrive, and its sender may have lost access meanwhile.
-        const visitor = await letIn(row, reply);
+        const visitor = await authorize(row, reply);
         if (!visitor) return reply;
         const result = await throttle.run(visitor.principal, () => ask(row, request, visitor));
         if (isRefused(result)) return refusals.answer(reply, failureOf(result), visitor.principal);
@@ -65,7 +66,7 @@ export function addApi(
   }
 }
 
-/** The console asks every few seconds, and mostly nothing has changed. */
+/** Answers a GET with an ETag, since the console polls every few seconds and mostly nothing has changed. */
 function sendJson(reply: FastifyReply, result: unknown): FastifyReply {
   const text = typeof result === 'string' ? result : JSON.stringify(result);
   if (reply.request.method === 'GET') {

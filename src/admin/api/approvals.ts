@@ -23,7 +23,7 @@ function serialise(approval: PendingApproval, form: 'json' | 'text'): string {
   return `${JSON.stringify(rest).slice(0, -1)},"arguments":${text}}`;
 }
 
-/** Who may see and decide a held call depends on the call, so the operator judges that. */
+/** Who may see and decide a held call depends on the call, so `Operator` checks that, not `needs`. */
 export const approvalEndpoints = ({ operator }: AdminServices): AdminRoute[] => [
   endpoint({
     method: 'GET',

@@ -15,7 +15,7 @@ const FAULTS = {
   'repeated key': 'the body repeats a key.',
 };
 
-/** Read as strictly as an MCP message. No body counts as an empty object, except where it is what is stored. */
+/** Reads a body as strictly as an MCP message. An absent body counts as `{}`, except in a PUT, which stores it. */
 export function readBody({ body, method, mediaType }: FastifyRequest): JsonObject | Failure {
   if (!Buffer.isBuffer(body) || body.length === 0)
     return method === 'PUT' ? new Failure('parse_error', 'the body is empty.') : {};

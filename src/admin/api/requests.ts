@@ -5,10 +5,10 @@ import { integer, listOf, text } from '../../core/options.ts';
 
 const optional = text.max(1000).optional();
 const paging = { cursor: z.string().max(200).optional(), limit: integer(1, 200).optional() };
-/** For lists that are held in memory, where a cursor is a position. */
+/** Paging for lists that are held in memory, where a cursor is a position. */
 const positions = { cursor: integer(0).default(0), limit: integer(1, 200).default(50) };
 
-/** Taken as it was read, so that no key and no digit is lost. */
+/** A JSON object that passes through as it was read, so that no key and no digit is lost. */
 export const jsonObject = z.custom<JsonObject>(isObject, 'expected a JSON object');
 
 export const nothing = z.strictObject({});

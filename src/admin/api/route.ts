@@ -2,7 +2,7 @@ import type { z } from 'zod';
 import type { Right } from '../types.ts';
 import type { Visitor } from '../visitor.ts';
 
-export interface Asked<Query, Body> extends Visitor {
+export interface RouteRequest<Query, Body> extends Visitor {
   /** The `:id` in the path. */
   readonly id: string;
   readonly query: Query;
@@ -13,12 +13,12 @@ export interface Asked<Query, Body> extends Visitor {
 export interface AdminRoute<Query = unknown, Body = unknown> {
   readonly method: 'GET' | 'POST' | 'PUT' | 'DELETE';
   readonly path: string;
-  /** Absent where anyone may ask about what is their own. */
+  /** The right that the route needs. Absent where anyone may ask about their own runs and calls. */
   readonly needs?: Right;
   readonly query?: z.ZodType<Query>;
   readonly body?: z.ZodType<Body>;
   /** Gives a body, a body's JSON text, a `Failure` or `Refusal`, or nothing for 204. */
-  answer(asked: Asked<Query, Body>): unknown;
+  answer(request: RouteRequest<Query, Body>): unknown;
 }
 
 /** Infers the types of `answer` from the schemas. */

@@ -14,7 +14,7 @@ import type { Halt } from '../types.ts';
 const OWN_STOPS_PER_MINUTE = 60;
 const TOO_MANY_STOPS = new Failure('rate_limited', `you may stop ${OWN_STOPS_PER_MINUTE} runs a minute.`);
 
-/** A run keeps no claims, so a control that matches by claim is not found here. It still holds. */
+/** The pauses and stops on a run's caller. A run keeps no claims, so one that matches by claim holds unlisted. */
 function haltsOf(policy: Policy, { principal, upstream }: Run): Halt[] {
   const identity = { ...principal, scopes: [], claims: {}, unverified: {}, overage: [] };
   return policy

@@ -8,13 +8,13 @@ import { Failure } from '../failure.ts';
 /** A console's busiest page asks 200 times a minute, and for five things at once. */
 const PER_MINUTE = 1200;
 const IN_FLIGHT = 32;
-/** Held arguments make an answer dear, so each so many characters of one count as another request. */
+/** Held arguments make an answer costly, so this many characters of an answer count as one more request. */
 const CHARACTERS_PER_REQUEST = 2 ** 20;
 
 const TOO_OFTEN = new Failure('rate_limited', `you may make ${PER_MINUTE} requests a minute.`);
 const TOO_MANY = new Failure('rate_limited', `you may have ${IN_FLIGHT} requests under way.`);
 
-/** The API shares a thread with the gate, and anyone with an admin token may ask it something. */
+/** Limits each admin caller, since the API shares a thread with the gate and takes any admin token. */
 export class Throttle {
   readonly #rate: Allowance;
   readonly #inFlight = new Map<string, number>();

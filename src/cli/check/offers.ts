@@ -14,7 +14,7 @@ export async function offersOf(loaded: Loaded, live: boolean) {
     let listing = live ? undefined : loaded.lock.get(name);
     try {
       if (live) {
-        // The MCP client takes long to load, so only --live pays for it.
+        // The MCP client takes long to load, so it is loaded only for --live.
         const { takeSnapshot } = await import('../pin/snapshot.ts');
         listing = await takeSnapshot(name, options, {
           publicUrl: loaded.config.publicUrl,

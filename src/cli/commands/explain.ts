@@ -27,7 +27,7 @@ interface ExplainOptions extends CommonOptions {
 
 interface CallerInput {
   readonly identity: Identity;
-  /** Those that take the caller's token. */
+  /** The upstreams that take the caller's token. */
   readonly upstreams: readonly string[];
 }
 

@@ -35,10 +35,8 @@ export function register(program: Command): void {
 }
 
 function test(given: string[], { config, json }: CommonOptions): void {
-  const { results, problems } = runAll(
-    config,
-    given.length > 0 ? given : [join(dirname(config), 'gatehouse.test.yaml')],
-  );
+  const files = given.length > 0 ? given : [join(dirname(config), 'gatehouse.test.yaml')];
+  const { results, problems } = runAll(config, files);
   const failures = results.filter(({ passed }) => !passed);
   const errors = problems.filter(({ warning }) => !warning).length;
   const ok = failures.length + errors === 0;
@@ -88,14 +86,8 @@ function run({ identity, question, expect, ...row }: Row, loaded: Loaded) {
   const call = reportCall(loaded, identity, question);
   const passed = meets(call, expect);
   const { roles } = loaded.policy.resolve(identity).principal;
-  return {
-    ...row,
-    passed,
-    expected: expect,
-    call,
-    roles,
-    rules: passed ? undefined : reportIdentity(loaded, identity).rules,
-  };
+  const rules = passed ? undefined : reportIdentity(loaded, identity).rules;
+  return { ...row, passed, expected: expect, call, roles, rules };
 }
 
 /** A concealed reason is `policy_denied` to the caller, so it is that to a test too. */
@@ -104,32 +96,12 @@ function meets({ outcome, reason }: CallReport, expected: Row['expect']): boolea
   return expected === 'policy_denied' && reason !== undefined && REASONS[reason].concealed === true;
 }
 
-/** A misspelt name is refused to everyone, so such a test proves nothing. */
-function passesByAccident({
-  file,
-  line,
-  column,
-  passed,
-  expected,
-  call,
-}: ReturnType<typeof run>): LocatedProblem[] {
-  const { reason, capability, fix } = call;
-  if (
-    !passed ||
-    expected === reason ||
-    (reason !== 'undeclared_capability' && reason !== 'definition_changed')
-  )
-    return [];
-  const message = `this passes only because ${capability} is not ${reason === 'definition_changed' ? 'pinned' : 'priced'}`;
-  return [
-    {
-      file,
-      line,
-      column,
-      path: [],
-      message,
-      fix: fix ?? `If that is the point, expect ${reason}.`,
-      warning: true,
-    },
-  ];
+/** Warns of a test that passes only through an unknown name. That is refused to everyone, so it proves nothing. */
+function passesByAccident(result: ReturnType<typeof run>): LocatedProblem[] {
+  const { file, line, column, passed, expected, call } = result;
+  const { reason, capability, fix = `If that is the point, expect ${reason}.` } = call;
+  const unknown = reason === 'undeclared_capability' || reason === 'definition_changed';
+  if (!passed || !unknown || expected === reason) return [];
+  const message = `this passes only because ${capability} is not ${reason === 'definition_changed' ? 'pinned' : 'declared'}`;
+  return [{ file, line, column, path: [], message, fix, warning: true }];
 }

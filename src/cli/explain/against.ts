@@ -36,7 +36,7 @@ export function reportChanges(before: Loaded, after: Loaded) {
   };
 }
 
-/** The same for one caller, whom the earlier file may read differently or not trust at all. */
+/** What the change does to one caller, whom the earlier file may read differently or not trust at all. */
 export function reportOwnChanges(
   before: Loaded,
   after: Loaded,
@@ -49,20 +49,17 @@ export function reportOwnChanges(
     const who = loaded === before ? earlier : identity;
     const usable = [...upstreams].flatMap((name) => {
       if (who instanceof Unusable || !loaded.policy.grants.upstreams.has(name)) return [];
-      const probes = candidateCapabilities(
-        [before.policy, after.policy],
-        name,
-        after.lock.get(name)?.definitions,
-      );
-      return usableBy(loaded, who, name, probes);
+      const offered = after.lock.get(name)?.definitions;
+      const candidates = candidateCapabilities([before.policy, after.policy], name, offered);
+      return usableBy(loaded, who, name, candidates);
     });
     return new Set(usable.map(({ upstream, capability }) => `${upstream}: ${capability}`));
   });
   const question = call && questionOf(call, { ...before, lock: after.lock });
   const askable = question && !(question instanceof Unusable) && !(earlier instanceof Unusable);
   return {
-    gains: [...has].filter((each) => !had.has(each)),
-    loses: [...had].filter((each) => !has.has(each)),
+    gains: [...has.difference(had)],
+    loses: [...had.difference(has)],
     callBefore: askable ? reportCall(before, earlier, question) : undefined,
   };
 }
@@ -76,7 +73,7 @@ const COMPARED = new RegExp(
   `^(roles|rules|guards|dataDir|upstreams\\.[^.]+\\.(${Object.values(PLURAL).join('|')}))$`,
 );
 
-/** Only the keys, since the values may be secrets. */
+/** The keys of the settings that differ. Their values are left out, since they may be secrets. */
 function differingKeys(before: unknown, after: unknown, path: readonly string[]): string[] {
   if (COMPARED.test(path.join('.'))) return [];
   if (!isObject(before) || !isObject(after)) return isDeepStrictEqual(before, after) ? [] : [path.join('.')];

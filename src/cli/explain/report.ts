@@ -89,12 +89,12 @@ export function usableBy(
   loaded: Loaded,
   identity: Identity,
   upstream: string,
-  probes?: readonly Capability[],
+  candidates?: readonly Capability[],
 ) {
   const { policy, lock, locate } = loaded;
   const access = policy.accessOf(identity, upstream);
   if (!access.admitted) return [];
-  return (probes ?? candidateCapabilities([policy], upstream, lock.get(upstream)?.definitions)).flatMap(
+  return (candidates ?? candidateCapabilities([policy], upstream, lock.get(upstream)?.definitions)).flatMap(
     (capability) => {
       const requirement = access.permit(capability);
       if (requirement instanceof Refusal) return [];
@@ -111,7 +111,7 @@ export function usableBy(
   );
 }
 
-/** They change nothing for a caller who is shown the capability. */
+/** Settings that change nothing for a caller who is shown the capability. */
 const NOT_LIMITS = new Set(['allowTools', 'audit', 'auditArguments']);
 
 const located = ({ path, ...setting }: Setting, { locate }: Loaded) => ({

@@ -6,7 +6,7 @@ import type { CallReport, IdentityReport, Usable } from './report.ts';
 
 const SHOWN = 20;
 
-/** A name from a token or a server must not pass for a line of the report. */
+/** Escapes line breaks, so that a name from a token or a server cannot pass for a line of the report. */
 export const oneLine = (text: string) => text.replaceAll('\n', '\\n');
 
 const row = (place: Position, text: string) => `  ${where(place)}  ${text}`;
@@ -47,7 +47,7 @@ export function identityText({ principal, rules, roles, guards, notes }: Identit
   ];
 }
 
-/** `refused (argument_denied)` */
+/** An outcome with its reason, as in `refused (argument_denied)`. */
 export const verdictText = ({ outcome, reason }: CallReport) => (reason ? `${outcome} (${reason})` : outcome);
 
 export function callText(call: CallReport): string[] {
@@ -59,7 +59,7 @@ export function callText(call: CallReport): string[] {
     ...(message ? [`  The caller is told: ${message}`] : []),
     ...(detail ? [`  Why: ${detail}`] : []),
     ...(deciders ? [`  It waits for the approval of ${deciders}.`] : []),
-    ...(call.reason === 'undeclared_capability' ? ['  Why: no entry prices it'] : []),
+    ...(call.reason === 'undeclared_capability' ? ['  Why: no entry declares it'] : []),
     ...(fix ? [`  ${fix}`] : []),
     ...entries.map((entry) =>
       row(entry, `${entry.key} needs ${entry.permission}${entry.held ? '' : '  <- not held'}`),

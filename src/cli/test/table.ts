@@ -28,7 +28,7 @@ const EXPECTATIONS = [
   ] as const),
 ];
 
-/** The map itself comes through, with its exact numbers. */
+/** A string or a map. The map passes through unparsed, which keeps its numbers exact. */
 const textOrMap = (error: string) =>
   z.custom<string | JsonObject>((value) => typeof value === 'string' || isObject(value), error);
 

@@ -15,8 +15,8 @@ export function candidateCapabilities(
   upstream: string,
   offered?: Definitions,
 ): Capability[] {
-  const probes = new Map<string, Capability>();
-  const add = (capability: Capability) => probes.set(capabilityLabel(capability), capability);
+  const found = new Map<string, Capability>();
+  const add = (capability: Capability) => found.set(capabilityLabel(capability), capability);
   for (const { capability } of offered ?? []) add(capability);
   for (const { grants, guards } of policies) {
     // A server need not list every resource, so those of the policy always count.
@@ -30,7 +30,7 @@ export function candidateCapabilities(
       for (const name of [...allowTools, ...denyTools, ...requireApproval]) add({ kind: 'tool', name });
     }
   }
-  return [...probes.values()];
+  return [...found.values()];
 }
 
 /** Adds the entries that match nothing that is offered, since a change to one counts once the server has it. */

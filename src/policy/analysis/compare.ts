@@ -47,20 +47,19 @@ const both = <From, To>([before, after]: Pair<From>, read: (from: From) => To): 
   read(after),
 ];
 const keysOf = (maps: Pair<ReadonlyMap<string, unknown>>) => new Set([...maps[1].keys(), ...maps[0].keys()]);
-const without = <Item>(items: ReadonlySet<Item>, others: ReadonlySet<Item>) =>
-  [...items].filter((item) => !others.has(item));
 const labelOf = ({ upstream, capability }: Target) => `${upstream}: ${capabilityLabel(capability)}`;
 const worded = ({ key, value }: Setting) => `${key}: ${value}`;
 const placeOf = ([before = [], after]: Pair<Path | undefined>): ChangeLocation =>
   after ? { side: 'after', path: after } : { side: 'before', path: before };
 
-function reachChange([before, after]: Pair<ReadonlySet<Target>>) {
-  return { gains: without(after, before).map(labelOf), loses: without(before, after).map(labelOf) };
+function accessChange([before, after]: Pair<ReadonlySet<Target>>) {
+  const [gains, loses] = [after.difference(before), before.difference(after)];
+  return { gains: Array.from(gains, labelOf), loses: Array.from(loses, labelOf) };
 }
 
 function settingsChange(settings: Pair<readonly string[]>) {
   const [before, after] = both(settings, (each) => new Set(each));
-  return { added: without(after, before), removed: without(before, after) };
+  return { added: [...after.difference(before)], removed: [...before.difference(after)] };
 }
 
 const differs = ({ gains = [], loses = [], added = [], removed = [] }: Partial<PolicyChange>) =>
@@ -74,30 +73,26 @@ export function comparePolicies(
   const policies = both(versions, ({ policy }) => policy);
   const targets = [...keysOf(both(policies, ({ grants }) => grants.upstreams))].flatMap((upstream) => {
     const definitions = offered.get(upstream);
-    const probes = candidateCapabilities(
-      policies,
-      upstream,
-      definitions && withUnoffered(policies, upstream, definitions),
-    );
-    return probes.map((capability) => ({ upstream, capability }));
+    const known = definitions && withUnoffered(policies, upstream, definitions);
+    return candidateCapabilities(policies, upstream, known).map((capability) => ({ upstream, capability }));
   });
-  const reaches = both(policies, (policy) => new RoleAccess(policy, targets));
+  const roleAccess = both(policies, (policy) => new RoleAccess(policy, targets));
   return [
-    ...compareRoles(versions, reaches),
-    ...compareRules(versions, reaches),
-    ...compareObligations(policies, reaches, targets),
-    ...compareGuards(policies, reaches, targets),
+    ...compareRoles(versions, roleAccess),
+    ...compareRules(versions, roleAccess),
+    ...compareObligations(policies, roleAccess, targets),
+    ...compareGuards(policies, roleAccess, targets),
   ];
 }
 
-function* compareRoles(versions: Pair<Version>, reaches: Pair<RoleAccess>): Iterable<PolicyChange> {
+function* compareRoles(versions: Pair<Version>, roleAccess: Pair<RoleAccess>): Iterable<PolicyChange> {
   const roles = both(versions, ({ policy }) => policy.grants.roles);
   const givers = new Map<string, ChangeLocation[]>();
   for (const [index, { role = [] }] of versions[1].rules.entries())
     for (const name of role) givers.getOrInsert(name, []).push({ side: 'after', path: ['rules', index] });
   for (const name of keysOf(roles)) {
     const change = {
-      ...reachChange(both(reaches, (reach) => reach.of([name]))),
+      ...accessChange(both(roleAccess, (access) => access.of([name]))),
       ...settingsChange(both(roles, (each) => (each.get(name) ?? []).map((held) => `permission: ${held}`))),
     };
     const place = placeOf(both(roles, (each) => (each.has(name) ? ['roles', name] : undefined)));
@@ -105,8 +100,8 @@ function* compareRoles(versions: Pair<Version>, reaches: Pair<RoleAccess>): Iter
   }
 }
 
-/** Rules are known by whom they match. Those who keep their roles are covered by the roles' own changes. */
-function* compareRules(versions: Pair<Version>, reaches: Pair<RoleAccess>): Iterable<PolicyChange> {
+/** Pairs rules by their match. A change within a role is reported for the role, not for each rule that gives it. */
+function* compareRules(versions: Pair<Version>, roleAccess: Pair<RoleAccess>): Iterable<PolicyChange> {
   const byMatch = both(versions, ({ rules }) => {
     const found = new Map<string, { index: number; rule: RuleOptions }[]>();
     for (const [index, rule] of rules.entries())
@@ -126,17 +121,12 @@ function* compareRules(versions: Pair<Version>, reaches: Pair<RoleAccess>): Iter
       each.some(({ rule }) => rule.deny) ? [] : each.flatMap(({ rule }) => rule.role ?? []),
     );
     const place = placeOf(both(rules, ([first]) => first && ['rules', first.index]));
-    yield {
-      about: 'rule',
-      name,
-      place,
-      ...reachChange([reaches[0].of(before), reaches[1].of(after)]),
-      ...change,
-    };
+    const access = accessChange([roleAccess[0].of(before), roleAccess[1].of(after)]);
+    yield { about: 'rule', name, place, ...access, ...change };
   }
 }
 
-/** One match per person, domain or client, so that a name added to a list is the only change that shows. */
+/** Splits a match into one per person, domain or client, so that adding a name shows as that change alone. */
 function alternativesOf(match: MatchOptions): MatchOptions[] {
   const field = (['sub', 'email', 'client', 'domain'] as const).find((each) => match[each]);
   const values = (field && match[field]) ?? [];
@@ -145,56 +135,42 @@ function alternativesOf(match: MatchOptions): MatchOptions[] {
 
 function* compareObligations(
   policies: Pair<Policy>,
-  reaches: Pair<RoleAccess>,
+  roleAccess: Pair<RoleAccess>,
   targets: readonly Target[],
 ): Iterable<PolicyChange> {
   let users: Map<Target, string[]> | undefined;
   for (const target of targets) {
-    const entries = both(reaches, (reach) => reach.entriesOf(target));
-    const [scopesBefore, scopesAfter] = both(
-      policies,
-      ({ grants }) => grants.upstreams.get(target.upstream)?.scopes,
-    );
-    const termsOf = (side: 0 | 1, scopes: readonly string[] = []) =>
+    const entries = both(roleAccess, (access) => access.entriesOf(target));
+    const scopes = both(policies, ({ grants }) => grants.upstreams.get(target.upstream)?.scopes ?? []);
+    const settingsOf = (side: 0 | 1) =>
       entries[side].flatMap((entry) => [
         `permission: ${entry.permission}`,
-        ...scopes.map((scope) => `upstream scope: ${scope}`),
+        ...scopes[side].map((scope) => `upstream scope: ${scope}`),
         ...entrySettings(entry).map(worded),
       ]);
-    const change = settingsChange([termsOf(0, scopesBefore), termsOf(1, scopesAfter)]);
+    const change = settingsChange([settingsOf(0), settingsOf(1)]);
     if (!differs(change)) continue;
     if (!users) {
       users = new Map();
       for (const role of policies[1].grants.roles.keys())
-        for (const reached of reaches[1].of([role])) users.getOrInsert(reached, []).push(role);
+        for (const permitted of roleAccess[1].of([role])) users.getOrInsert(permitted, []).push(role);
     }
     const place = placeOf(both(entries, ([first]) => first?.path));
-    yield {
-      about: 'capability',
-      name: labelOf(target),
-      place,
-      gains: [],
-      loses: [],
-      ...change,
-      roles: users.get(target) ?? [],
-    };
+    const roles = users.get(target) ?? [];
+    yield { about: 'capability', name: labelOf(target), place, gains: [], loses: [], ...change, roles };
   }
 }
 
-/** Guards are known by whom they cover. Several on the same callers count as one, since they intersect. */
+/** Pairs guards by their match. Several guards with one match count as one, since all of them apply. */
 function* compareGuards(
   policies: Pair<Policy>,
-  reaches: Pair<RoleAccess>,
+  roleAccess: Pair<RoleAccess>,
   targets: readonly Target[],
 ): Iterable<PolicyChange> {
-  const byMatch = both(policies, ({ guards }) => {
-    const found = new Map<string, Guard[]>();
-    for (const guard of guards) found.getOrInsert(describeMatch(guard.match), []).push(guard);
-    return found;
-  });
+  const byMatch = both(policies, ({ guards }) => Map.groupBy(guards, ({ match }) => describeMatch(match)));
   const tools = targets.filter(
     (target) =>
-      target.capability.kind === 'tool' && reaches.every((reach) => reach.entriesOf(target).length > 0),
+      target.capability.kind === 'tool' && roleAccess.every((access) => access.entriesOf(target).length > 0),
   );
   for (const whom of keysOf(byMatch)) {
     const guards = both(byMatch, (each) => each.get(whom) ?? []);
@@ -205,19 +181,16 @@ function* compareGuards(
       (each) => new Set(tools.filter((tool) => !each.some((guard) => removes(guard, tool)))),
     );
     const place = placeOf(both(guards, ([first]) => first?.path));
-    yield { about: 'guard', name: whom, place, ...reachChange(kept), ...change };
+    yield { about: 'guard', name: whom, place, ...accessChange(kept), ...change };
   }
 }
 
-/** The name counts too: a budget is counted under it, so a new name starts the count again. */
+/** A guard's settings, each with the guard's name: budgets are counted under it, so a new name resets them. */
 function limitsOf(guard: Guard): string[] {
   const { name, upstreams } = guard.options;
-  const where = [name && `guard ${name}`, upstreams && `upstreams ${upstreams.toSorted().join(', ')}`].filter(
-    Boolean,
-  );
-  return guardSettings(guard).map(
-    (setting) => worded(setting) + (where.length > 0 ? ` (${where.join('; ')})` : ''),
-  );
+  const scope = [name && `guard ${name}`, upstreams && `upstreams ${upstreams.toSorted().join(', ')}`];
+  const where = scope.filter(Boolean).join('; ');
+  return guardSettings(guard).map((setting) => worded(setting) + (where && ` (${where})`));
 }
 
 function removes(guard: Guard, { upstream, capability }: Target): boolean {

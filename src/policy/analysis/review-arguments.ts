@@ -7,7 +7,7 @@ import type { Path, Problem } from '../../core/problem.ts';
 import type { Guard } from '../compile/guard.ts';
 import type { Requirement, Undeclared } from '../compile/capability-table.ts';
 
-/** Something that a server offers, and what the policy asks for it. */
+/** Something that a server offers, and what the policy requires for it. */
 export interface Offer {
   readonly capability: Capability;
   readonly definition: JsonObject;
@@ -43,7 +43,7 @@ function takesOthers({ definition }: Offer): boolean {
   );
 }
 
-/** The arguments that a setting names and that none of its tools takes. One may have several readings. */
+/** The arguments that a setting names and that none of its tools takes. A list holds the readings of one name. */
 export function* unknownArguments(
   named: readonly (string | readonly string[])[],
   offers: readonly Offer[],
@@ -87,11 +87,8 @@ export function* ignoredArguments(offers: readonly Offer[], guards: readonly Gua
           !conditions.some((when) => when.argumentsRead.includes(name)) &&
           entries.every(({ allowArgs }) => allowArgs?.includes(name) ?? true),
       );
-      if (ignored.length > 0)
-        yield {
-          path: at,
-          message: `this ignores other arguments of ${capabilityLabel(offer.capability)}: ${some(ignored)}`,
-        };
+      const message = `this ignores other arguments of ${capabilityLabel(offer.capability)}: ${some(ignored)}`;
+      if (ignored.length > 0) yield { path: at, message };
     }
   }
 }

@@ -1,7 +1,7 @@
 import { capabilityLabel, KINDS } from '../../core/capability.ts';
 import type { Kind } from '../../core/capability.ts';
 import { foldCase } from '../../core/text/fold.ts';
-import { Speller } from '../../core/problem.ts';
+import { Speller, warning } from '../../core/problem.ts';
 import type { Path, Problem } from '../../core/problem.ts';
 import { PLURAL } from '../../mcp/vocabulary.ts';
 import { conditionsOf } from '../compile/capability-rule.ts';
@@ -15,13 +15,13 @@ import { ignoredArguments, unknownArguments } from './review-arguments.ts';
 import type { Offer } from './review-arguments.ts';
 
 export interface Review {
-  /** An error is a restriction that misses its mark. What only leaves something closed is a warning. */
+  /** A restriction that fails to restrict is an error. A mistake that only leaves something closed is a warning. */
   readonly problems: Problem[];
-  /** Worth a look, and often just as it should be. */
+  /** Findings that are often intended, and so never fail a check. */
   readonly notes: Problem[];
 }
 
-/** Holds a policy against what its upstreams offer. An upstream that is not in `offered` is passed over. */
+/** Compares a policy with what its upstreams offer. An upstream that is not in `offered` is skipped. */
 export function reviewPolicy(policy: Policy, offered: ReadonlyMap<string, Definitions>): Review {
   const problems: Problem[][] = [];
   const notes: Problem[][] = [];
@@ -45,22 +45,17 @@ export function reviewPolicy(policy: Policy, offered: ReadonlyMap<string, Defini
       if (kind === 'tool') tools.set(upstream, offers);
     }
   }
-  const scopes = new Map<string, Tools | undefined>();
+  const scopes = new Map<string, Tools>();
   for (const guard of policy.guards) {
     for (const { when, path } of guard.conditions) problems.push(warnings(path, when.advice));
     const upstreams = [...policy.grants.upstreams.keys()].filter(guard.coversUpstream);
-    const key = upstreams.join(' ');
-    const known = upstreams.filter((name) => tools.has(name));
-    if (!scopes.has(key) && known.length > 0)
-      scopes.set(
-        key,
-        new Tools(
-          known.flatMap((name) => tools.get(name) ?? []),
-          upstreams.filter((name) => !tools.has(name)),
-        ),
-      );
-    const scope = scopes.get(key);
-    if (scope) problems.push([...reviewGuard(guard, scope)]);
+    const { known, unseen = [] } = Object.groupBy(upstreams, (name) =>
+      tools.has(name) ? 'known' : 'unseen',
+    );
+    if (!known) continue;
+    const offers = () => known.flatMap((name) => tools.get(name) ?? []);
+    const scope = scopes.getOrInsertComputed(upstreams.join(' '), () => new Tools(offers(), unseen));
+    problems.push([...reviewGuard(guard, scope)]);
   }
   return { problems: problems.flat(), notes: notes.flat() };
 }
@@ -68,8 +63,7 @@ export function reviewPolicy(policy: Policy, offered: ReadonlyMap<string, Defini
 const guardsOn = ({ guards }: Policy, upstream: string) =>
   guards.filter((guard) => guard.coversUpstream(upstream));
 
-const warnings = (path: Path, messages: readonly string[]) =>
-  messages.map((message) => ({ path, message, warning: true }));
+const warnings = (path: Path, messages: readonly string[]) => messages.map((each) => warning(path, each));
 
 const pathOf = (entry: CapabilityRule, condition: unknown) => [
   ...entry.path,
@@ -113,7 +107,7 @@ function* reviewList(
     if (own && kind !== 'resource') yield* reviewArguments(entry, own);
     if (own || isInstance(entry, templates)) continue;
     const meant = speller.likelyMeant(entry.key);
-    // A broader entry then opens what this one was to narrow.
+    // A misspelt entry is an error where a broader entry opens the capability that it was meant to narrow.
     const leftOpen = meant !== undefined && typeof unnamed.get(meant)?.requirement === 'object';
     yield {
       path: entry.path,
@@ -143,27 +137,24 @@ function* reviewArguments(entry: CapabilityRule, offers: readonly Offer[]): Iter
 /** The tools of the upstreams that a guard covers. */
 class Tools {
   readonly speller: Speller;
-  readonly #byName = new Map<string, Offer[]>();
+  readonly #byName: ReadonlyMap<string, Offer[]>;
   readonly #byPattern = new Map<string, Offer[]>();
   /** Upstreams that the guard covers too, but whose tools are not known. */
   readonly unseen: readonly string[];
 
   constructor(offers: readonly Offer[], unseen: readonly string[]) {
     this.unseen = unseen;
-    for (const offer of offers) this.#byName.getOrInsert(foldCase(offer.capability.name), []).push(offer);
+    this.#byName = Map.groupBy(offers, ({ capability }) => foldCase(capability.name));
     this.speller = new Speller(offers.map(({ capability }) => capability.name));
   }
 
   matching(pattern: string): readonly Offer[] {
     const folded = foldCase(pattern);
     if (!folded.includes('*')) return this.#byName.get(folded) ?? [];
-    let found = this.#byPattern.get(folded);
-    if (!found) {
-      const parts = folded.split('*');
-      this.#byPattern.set(folded, (found = []));
-      for (const [name, offers] of this.#byName) if (fitsPattern(parts, name)) found.push(...offers);
-    }
-    return found;
+    const parts = folded.split('*');
+    return this.#byPattern.getOrInsertComputed(folded, () =>
+      [...this.#byName].flatMap(([name, offers]) => (fitsPattern(parts, name) ? offers : [])),
+    );
   }
 }
 

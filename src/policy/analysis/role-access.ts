@@ -10,29 +10,24 @@ export interface Target {
   readonly capability: Capability;
 }
 
-/** What roles alone open under a policy, before any guard. */
+/** The capabilities that roles alone permit under a policy, before any guard. */
 export class RoleAccess {
-  /** Targets that need the same permissions get the same answer, so one of each group is asked about. */
-  readonly #byPermission = new Map<string, Target[][]>();
+  /** Groups of targets that need the same permissions, by the first of those. One target answers for its group. */
+  readonly #byPermission: ReadonlyMap<string, Target[][]>;
   readonly #known = new Map<string, ReadonlySet<Target>>();
   readonly #policy: Policy;
 
   constructor(policy: Policy, targets: readonly Target[]) {
     this.#policy = policy;
-    const groups = new Map<string, Target[]>();
-    for (const target of targets) {
-      const needs = this.entriesOf(target).map(({ permission }) => permission);
-      const key = JSON.stringify(needs);
-      const isNew = !groups.has(key);
-      groups.getOrInsert(key, []).push(target);
-      if (isNew && needs[0]) this.#byPermission.getOrInsert(needs[0], []).push(groups.get(key) ?? []);
-    }
+    const needs = (target: Target) => this.entriesOf(target).map(({ permission }) => permission);
+    const declared = targets.filter((target) => needs(target).length > 0);
+    const groups = Map.groupBy(declared, (target) => JSON.stringify(needs(target))).values();
+    this.#byPermission = Map.groupBy(groups, ([first]) => (first && needs(first)[0]) ?? '');
   }
 
   entriesOf({ upstream, capability }: Target) {
-    const requirement = this.#policy.grants.upstreams
-      .get(upstream)
-      ?.[capability.kind].requirementOf(capability);
+    const tables = this.#policy.grants.upstreams.get(upstream);
+    const requirement = tables?.[capability.kind].requirementOf(capability);
     return typeof requirement === 'object' ? requirement.entries : [];
   }
 
@@ -41,10 +36,7 @@ export class RoleAccess {
   }
 
   of(roles: readonly string[]): ReadonlySet<Target> {
-    const key = JSON.stringify(roles);
-    let reached = this.#known.get(key);
-    if (!reached) this.#known.set(key, (reached = this.#find(roles)));
-    return reached;
+    return this.#known.getOrInsertComputed(JSON.stringify(roles), () => this.#find(roles));
   }
 
   #find(roles: readonly string[]): Set<Target> {
@@ -57,12 +49,7 @@ export class RoleAccess {
       const access = new Access(principal, target.upstream, tables, [], approvable);
       return !(access.permit(target.capability) instanceof Refusal);
     };
-    const held = [...this.#byPermission.keys()].filter(principal.can);
-    return new Set(
-      held
-        .flatMap((permission) => this.#byPermission.get(permission) ?? [])
-        .filter(permits)
-        .flat(),
-    );
+    const held = this.#byPermission.entries().filter(([permission]) => principal.can(permission));
+    return new Set(held.flatMap(([, groups]) => groups.filter(permits).flat()));
   }
 }

@@ -12,7 +12,7 @@ import type { Budget } from '../evaluate/obligations.ts';
 /** One setting in words, for people to read and for comparing. Nothing is decided from it. */
 export interface Setting {
   readonly path: Path;
-  /** Its key in the config. */
+  /** The setting's key in the config. */
   readonly key: string;
   readonly value: string;
   readonly guard?: string;
@@ -22,15 +22,12 @@ const list = (names: readonly string[]) => `[${names.toSorted().join(', ')}]`;
 const ifAny = (names: readonly string[]) => (names.length > 0 ? list(names) : undefined);
 
 function settingsAt(path: Path, values: Record<string, string | undefined>): Setting[] {
-  const settings: Setting[] = [];
-  for (const key in values) {
-    const value = values[key];
-    if (value !== undefined) settings.push({ path: [...path, key], key, value });
-  }
-  return settings;
+  return Object.entries(values).flatMap(([key, value]) =>
+    value === undefined ? [] : { path: [...path, key], key, value },
+  );
 }
 
-/** All that an entry asks beyond its permission. */
+/** The settings of an entry, other than its permission. */
 export function entrySettings(entry: CapabilityRule): Setting[] {
   const { approval } = entry;
   return settingsAt(entry.path, {
@@ -82,19 +79,15 @@ export function settingsOn({ kind }: Capability, { entries, forms }: Requirement
   ];
 }
 
-/** One text for all ways to write the same match. */
+/** Describes a match, with the same text for every way to write it. */
 export function describeMatch(match: MatchOptions | undefined): string {
   if (!match) return 'everyone';
   const { claim = {}, ...fields } = match;
   const claims = Object.entries(claim).map(([name, values]) => [`claim ${name}`, values] as const);
-  return [...Object.entries(fields), ...claims]
-    .map(
-      ([field, values = []]) =>
-        `${field} ${values
-          .map((value) => JSON.stringify(value))
-          .sort()
-          .join(' or ')}`,
-    )
+  const anyOf = (values: readonly unknown[]) => values.map((value) => JSON.stringify(value)).sort();
+  const tests = [...Object.entries(fields), ...claims];
+  return tests
+    .map(([field, values = []]) => `${field} ${anyOf(values).join(' or ')}`)
     .sort()
     .join(', ');
 }

@@ -11,7 +11,7 @@ export class AffixIndex {
     (atEnd ? this.#endLengths : this.#startLengths).add(Math.max(start.length, end.length));
   }
 
-  /** In rising order. */
+  /** The ids of the patterns that could fit, in rising order. */
   candidates(name: string): number[] {
     const found: number[] = [];
     for (const length of this.#startLengths)

@@ -12,7 +12,7 @@ import type { EntryOptions } from '../options.ts';
 export interface CapabilityRule extends Omit<EntryOptions, 'when' | 'approval'> {
   readonly key: string;
   readonly path: Path;
-  /** For a resource whose key has slots. */
+  /** Set only for a resource whose key has variables or stars. */
   readonly pattern: UriPattern | undefined;
   readonly when: Condition | undefined;
   readonly approval: Condition | boolean;
@@ -57,7 +57,7 @@ export function conditionsOf({ when, approval }: CapabilityRule): Condition[] {
   return [when, approval].filter((each) => typeof each === 'object');
 }
 
-/** Fills `case:{id}` in. A name is tried as it is, then as a dotted path; one that is absent stays in braces. */
+/** Fills in an `audit` template such as `case:{id}`. A name is tried as it is, then as a dotted path; one that is absent stays in braces. */
 export function nameResource(template: string, args: JsonObject): string {
   const filled = template.replaceAll(PLACEHOLDER, (placeholder, written: string) => {
     const name = written.trim();

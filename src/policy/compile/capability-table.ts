@@ -4,7 +4,7 @@ import { ARGUMENT_MODES } from '../../core/audit-entry.ts';
 import type { AuditArguments } from '../../core/audit-entry.ts';
 import type { Capability, Kind } from '../../core/capability.ts';
 import { foldCase } from '../../core/text/fold.ts';
-import { sampleOfTemplate } from '../../mcp/uri-pattern.ts';
+import { sampleOfTemplate, type UriPattern } from '../../mcp/uri-pattern.ts';
 import { looseForms, MAX_URI_LENGTH } from '../../mcp/uri.ts';
 import { AffixIndex } from './affix-index.ts';
 import { conditionsOf } from './capability-rule.ts';
@@ -13,9 +13,9 @@ import { fitsPattern } from './names.ts';
 
 /** The entries that a capability must satisfy. */
 export interface Requirement {
-  /** The one that names it most closely comes first. */
+  /** The entry that names the capability most closely comes first. */
   readonly entries: readonly CapabilityRule[];
-  /** Its other spellings: for a name, its one case-folded form. */
+  /** What a server could take the capability for: the loose forms of a URI, or the case-folded name. */
   readonly forms: readonly string[];
   /** The distinct permissions, as records show them. */
   readonly permission: string;
@@ -24,16 +24,15 @@ export interface Requirement {
   readonly marks: readonly string[];
   /** Whether a flow rule or a condition depends on the principal's marks. */
   readonly readsMarks: boolean;
-  /** Where entries disagree, the one that reveals least. */
+  /** Where the entries disagree, the mode that reveals least. */
   readonly auditArguments: AuditArguments | undefined;
 }
 
 export type Undeclared = 'undeclared_capability' | 'unsafe_name';
 
-interface Pattern {
+interface PatternEntry {
   readonly entry: CapabilityRule;
-  matches(name: string): boolean;
-  matchesLoosely(folded: string): boolean;
+  readonly pattern: Pick<UriPattern, 'matches' | 'matchesLoosely'>;
 }
 
 const MAX_NAME_LENGTH = 512;
@@ -42,11 +41,11 @@ const UNSAFE_NAME = /^\s|\s$|[\p{Cc}\p{Cf}\p{Cs}]/u;
 /** The entries of one kind on one upstream. */
 export class CapabilityTable {
   readonly permissions: ReadonlySet<string>;
-  /** Changes when an entry's key or permission does. */
+  /** A digest that changes when an entry's key or permission does. */
   readonly fingerprint: string;
   readonly #literal = new Map<string, CapabilityRule>();
   readonly #literalByForm = new Map<string, CapabilityRule[]>();
-  readonly #patterns: Pattern[] = [];
+  readonly #patterns: PatternEntry[] = [];
   readonly #exactIndex = new AffixIndex();
   readonly #looseIndex = new AffixIndex();
   readonly #remembered = new LRUCache<string, Requirement | Undeclared>({
@@ -60,19 +59,11 @@ export class CapabilityTable {
     this.#kind = kind;
     this.entries = entries;
     this.permissions = new Set(entries.map((entry) => entry.permission));
-    this.fingerprint = hash(
-      'sha256',
-      JSON.stringify(entries.map(({ key, permission }) => [key, permission])),
-    );
+    this.fingerprint = hash('sha256', JSON.stringify(entries.map((each) => [each.key, each.permission])));
     for (const entry of entries) {
       const pattern = entry.pattern ?? (entry.key.includes('*') ? namePattern(entry.key) : undefined);
-      if (pattern) {
-        this.#patterns.push({
-          entry,
-          matches: (name) => pattern.matches(name),
-          matchesLoosely: (folded) => pattern.matchesLoosely(folded),
-        });
-      } else {
+      if (pattern) this.#patterns.push({ entry, pattern });
+      else {
         this.#literal.set(entry.key, entry);
         for (const form of this.formsOf(entry.key) ?? [])
           this.#literalByForm.getOrInsert(foldCase(form), []).push(entry);
@@ -99,13 +90,13 @@ export class CapabilityTable {
     return requirement;
   }
 
-  /** `undefined` for a name or URI that no request may use. */
+  /** The forms of a name or URI, or `undefined` if no request may use it. */
   formsOf(name: string): string[] | undefined {
     if (this.#kind === 'resource') return looseForms(name);
     return name && name.length <= MAX_NAME_LENGTH && !UNSAFE_NAME.test(name) ? [foldCase(name)] : undefined;
   }
 
-  #candidates(index: AffixIndex, name: string): Pattern[] {
+  #candidates(index: AffixIndex, name: string): PatternEntry[] {
     return index.candidates(name).flatMap((id) => this.#patterns[id] ?? []);
   }
 
@@ -115,16 +106,16 @@ export class CapabilityTable {
 
     const literal = this.#literal.get(name);
     const found = new Set(literal ? [literal] : []);
-    for (const pattern of this.#candidates(this.#exactIndex, name))
-      if (pattern.matches(name)) found.add(pattern.entry);
+    for (const { entry, pattern } of this.#candidates(this.#exactIndex, name))
+      if (pattern.matches(name)) found.add(entry);
     if (found.size === 0) return 'undeclared_capability';
 
     for (const folded of forms.map(foldCase)) {
-      const patterns = this.#candidates(this.#looseIndex, folded).filter((pattern) =>
+      const patterns = this.#candidates(this.#looseIndex, folded).filter(({ pattern }) =>
         pattern.matchesLoosely(folded),
       );
       const loose = [...(this.#literalByForm.get(folded) ?? []), ...patterns.map(({ entry }) => entry)];
-      // A server could take the URI for this form, and nothing prices it.
+      // A server could take the URI for this form, and no entry declares that.
       if (loose.length === 0) return 'undeclared_capability';
       for (const entry of loose) found.add(entry);
     }
@@ -146,7 +137,7 @@ export function requirementFrom(entries: readonly CapabilityRule[], forms: reado
   };
 }
 
-function namePattern(key: string): Omit<Pattern, 'entry'> {
+function namePattern(key: string): PatternEntry['pattern'] {
   const exact = key.split('*');
   const loose = exact.map(foldCase);
   return {

@@ -1,7 +1,7 @@
 import { KINDS } from '../../core/capability.ts';
 import type { Kind } from '../../core/capability.ts';
 import { foldKey } from '../../core/text/fold.ts';
-import { KnownNames, Speller } from '../../core/problem.ts';
+import { KnownNames, Speller, warning } from '../../core/problem.ts';
 import type { Path, Problem } from '../../core/problem.ts';
 import { conditionsOf } from './capability-rule.ts';
 import type { CapabilityRule } from './capability-rule.ts';
@@ -14,7 +14,7 @@ import { ADMIN_PERMISSIONS, SELF } from '../evaluate/obligations.ts';
 
 type Problems = Iterable<Problem>;
 
-/** What the schema cannot see: names that refer to nothing, and prices that nobody can pay. */
+/** What the schema cannot see: names that refer to nothing, and permissions that nobody holds. */
 export function* checkPolicy(options: PolicyOptions, policy: Policy): Problems {
   const lists = [...policy.grants.upstreams.values()].flatMap((tables) =>
     KINDS.map((kind) => [kind, tables[kind]] as const),
@@ -47,8 +47,7 @@ export function* checkGuard({ options, path }: Guard, policy: Policy): Problems 
   for (const key of ['allowTools', 'denyTools', 'requireApproval'] as const) {
     const index = options[key]?.findIndex((name) => /^(prompt|resource):/.test(name)) ?? -1;
     const fix = 'Limit prompts and resources by their permission or their when.';
-    if (index >= 0)
-      yield { path: [...path, key, index], message: 'a guard covers only tools', fix, warning: true };
+    if (index >= 0) yield warning([...path, key, index], 'a guard covers only tools', fix);
   }
   if (options.requireApproval.length === 0) return;
   // A guard without approvers takes the tool's, so only the lack of a console is sure to leave nobody.
@@ -79,23 +78,11 @@ function* checkRules(options: PolicyOptions, issuers: KnownNames): Problems {
 
 function checkWildcards(match: MatchOptions | undefined, path: Path): Problem[] {
   const hasStar = (value: unknown) => typeof value === 'string' && value.includes('*');
-  const field = match?.sub?.some(hasStar)
-    ? 'sub'
-    : match?.client?.some(hasStar)
-      ? 'client'
-      : match?.claim && Object.values(match.claim).flat().some(hasStar)
-        ? 'claim'
-        : undefined;
+  const values = { sub: match?.sub, client: match?.client, claim: Object.values(match?.claim ?? {}).flat() };
+  const [field] = Object.entries(values).find(([, each]) => each?.some(hasStar)) ?? [];
   if (!field) return [];
-  const message = 'a match has no wildcards, so this * matches only a *';
-  return [
-    {
-      path: [...path, 'match', field],
-      message,
-      fix: 'List the values, or leave the field out.',
-      warning: true,
-    },
-  ];
+  const fix = 'List the values, or leave the field out.';
+  return [warning([...path, 'match', field], 'a match has no wildcards, so this * matches only a *', fix)];
 }
 
 function* checkPermissions({ grants, guards }: Policy, entries: readonly CapabilityRule[]): Problems {
@@ -105,12 +92,8 @@ function* checkPermissions({ grants, guards }: Policy, entries: readonly Capabil
     if (held.has(permission)) continue;
     const fix = asHeld.didYouMean(permission) ?? `Add "${permission}" to a role.`;
     const who = held.has('*') ? 'only a role with * holds' : 'no role holds';
-    yield {
-      path: [...path, 'permission'],
-      message: `${key} needs "${permission}", which ${who}`,
-      fix,
-      warning: held.has('*'),
-    };
+    const message = `${key} needs "${permission}", which ${who}`;
+    yield { path: [...path, 'permission'], message, fix, warning: held.has('*') };
   }
 
   const needed = new Set<string>(['*', ...Object.values(ADMIN_PERMISSIONS)]);
@@ -125,12 +108,7 @@ function* checkPermissions({ grants, guards }: Policy, entries: readonly Capabil
       const fix = grants.roles.has(approver)
         ? 'Name a permission here, not a role.'
         : asHeld.didYouMean(approver);
-      yield {
-        path: [...path, 'approvers', index],
-        message: `no role names the permission "${approver}"`,
-        fix,
-        warning: true,
-      };
+      yield warning([...path, 'approvers', index], `no role names the permission "${approver}"`, fix);
     }
   }
   const asNeeded = new Speller(needed);
@@ -138,12 +116,7 @@ function* checkPermissions({ grants, guards }: Policy, entries: readonly Capabil
     for (const [index, permission] of permissions.entries()) {
       if (needed.has(permission)) continue;
       const fix = permission.includes('*') ? 'Only a lone * is a wildcard.' : asNeeded.didYouMean(permission);
-      yield {
-        path: ['roles', role, index],
-        message: `nothing needs the permission "${permission}"`,
-        fix,
-        warning: true,
-      };
+      yield warning(['roles', role, index], `nothing needs the permission "${permission}"`, fix);
     }
   }
 }
@@ -153,9 +126,7 @@ function* checkMarks({ guards }: Policy, entries: readonly CapabilityRule[]): Pr
   const folded = new Set([...set].map(foldKey));
   const asSet = new Speller(set);
   const uses = [
-    ...entries
-      .filter((entry) => entry.refuseAfter.length > 0)
-      .map((entry) => ({ path: [...entry.path, 'refuseAfter'], marks: entry.refuseAfter })),
+    ...entries.map((entry) => ({ path: [...entry.path, 'refuseAfter'], marks: entry.refuseAfter })),
     ...entries.flatMap((entry) =>
       conditionsOf(entry).map((each) => ({ path: entry.path, marks: each.marksNamed })),
     ),
@@ -166,12 +137,8 @@ function* checkMarks({ guards }: Policy, entries: readonly CapabilityRule[]): Pr
   for (const { path, marks } of uses) {
     for (const mark of marks.filter((each) => !set.has(each))) {
       // Another spelling of a mark that is set would leave the flow open without anyone noticing.
-      yield {
-        path,
-        message: `nothing sets the mark "${mark}"`,
-        fix: asSet.didYouMean(mark),
-        warning: !folded.has(foldKey(mark)),
-      };
+      const message = `nothing sets the mark "${mark}"`;
+      yield { path, message, fix: asSet.didYouMean(mark), warning: !folded.has(foldKey(mark)) };
     }
   }
 }
@@ -198,11 +165,8 @@ function* checkEntry(kind: Kind, entry: CapabilityRule, list: CapabilityTable, p
 
 function* checkApprovers(approvers: readonly string[] | undefined, path: Path, { grants }: Policy): Problems {
   if (!grants.approvable([])) {
-    yield {
-      path,
-      message: 'nobody can give this approval without the admin API',
-      fix: 'Add an admin section.',
-    };
+    const fix = 'Add an admin section.';
+    yield { path, message: 'nobody can give this approval without the admin API', fix };
   } else if (approvers && !grants.approvable([approvers])) {
     const fix = `Give a role ${approvers.map((each) => `"${each}"`).join(' or ')}, or add self to approvers.`;
     yield { path, message: 'no role may give this approval', fix };

@@ -13,16 +13,19 @@ import { Policy } from '../policy.ts';
 import { CapabilityTable } from './capability-table.ts';
 import { SELF } from '../evaluate/obligations.ts';
 
-/** The policy may be used only if no problem is an error. */
+/** Compiles and checks a policy, which may be used only if no problem is an error. */
 export function compilePolicy(options: PolicyOptions): { policy: Policy; problems: Problem[] } {
   const problems: Problem[] = [];
   const roles = new Map(Object.entries(options.roles));
-  const rules = options.rules.map(({ match, role, deny }, index) => ({
+  const rules = options.rules.map(({ match, role, deny }, at) => ({
     match,
     role,
     deny,
-    path: ['rules', index],
+    path: ['rules', at],
   }));
+  const { granting = [], denying = [] } = Object.groupBy(rules, ({ deny }) =>
+    deny ? 'denying' : 'granting',
+  );
   const issuers = linkIssuers(options);
   const held = new Set([...roles.values()].flat());
   const canDecide = (approver: string) => approver !== SELF && (held.has(approver) || held.has('*'));
@@ -30,15 +33,8 @@ export function compilePolicy(options: PolicyOptions): { policy: Policy; problem
   const policy = new Policy(
     {
       roles,
-      granting: new MatchIndex(
-        rules.filter((rule) => !rule.deny),
-        false,
-      ),
-      denying: new MatchIndex(
-        rules.filter((rule) => rule.deny),
-        true,
-        issuers,
-      ),
+      granting: new MatchIndex(granting, false),
+      denying: new MatchIndex(denying, true, issuers),
       issuers,
       upstreams: new Map(
         Object.entries(options.upstreams).map(([name, each]) => [name, compileTables(name, each, problems)]),
@@ -52,7 +48,7 @@ export function compilePolicy(options: PolicyOptions): { policy: Policy; problem
   return { policy, problems: [...problems, ...checkPolicy(options, policy)] };
 }
 
-/** A guard from outside the file: the flags of `serve`, or a control. */
+/** Compiles a guard from outside the file: the flags of `serve`, or a control. */
 export function compileExtraGuard(policy: Policy, options: GuardOptions, path: Path) {
   const problems: Problem[] = [];
   const guard: Guard = compileGuard(options, path, problems);
@@ -62,22 +58,18 @@ export function compileExtraGuard(policy: Policy, options: GuardOptions, path: P
 }
 
 function linkIssuers({ issuers }: PolicyOptions): LinkedIssuers {
-  const groups = new Map<string, string[]>();
-  for (const { issuer, samePeopleAs } of issuers) groups.getOrInsert(samePeopleAs ?? issuer, []).push(issuer);
-  return new Map([...groups.values()].flatMap((group) => group.map((issuer) => [issuer, group])));
+  const groups = Map.groupBy(issuers, ({ issuer, samePeopleAs }) => samePeopleAs ?? issuer).values();
+  const names = groups.map((group) => group.map(({ issuer }) => issuer));
+  return new Map(names.flatMap((group) => group.map((issuer) => [issuer, group] as const)));
 }
 
 function compileTables(upstream: string, options: CapabilityOptions, problems: Problem[]): CapabilityTables {
-  const listOf = (kind: Kind) => {
+  const tableOf = (kind: Kind) => {
     const entries = Object.entries(options[PLURAL[kind]]).map(([key, entry]) =>
       compileCapabilityRule(kind, key, entry, ['upstreams', upstream, PLURAL[kind], key], problems),
     );
     return new CapabilityTable(kind, entries);
   };
-  return {
-    tool: listOf('tool'),
-    prompt: listOf('prompt'),
-    resource: listOf('resource'),
-    scopes: options.scopes,
-  };
+  const { scopes } = options;
+  return { tool: tableOf('tool'), prompt: tableOf('prompt'), resource: tableOf('resource'), scopes };
 }

@@ -6,10 +6,10 @@ import { NameSet } from './names.ts';
 import type { ControlOptions, GuardOptions, MatchOptions } from '../options.ts';
 import type { Budget } from '../evaluate/obligations.ts';
 
-/** A guard from the file, from the flags of `serve`, or stored at run time. All three are judged alike. */
+/** A guard from the file, from the flags of `serve`, or stored at run time. All three are evaluated alike. */
 export interface Guard {
   readonly name: string;
-  /** Starts with `guards`, `flags` or `controls`. */
+  /** Where the guard was written. It starts with `guards`, `flags` or `controls`. */
   readonly path: Path;
   readonly options: GuardOptions;
   readonly match: MatchOptions | undefined;
@@ -47,10 +47,8 @@ export function compileGuard(
       return when ? [{ tools: new NameSet(tools), when, path: at }] : [];
     }),
     budgets: options.budgets.map(({ calls, per, tools }) => {
-      const key = hash('sha256', JSON.stringify([identity, per, tools?.toSorted()]), 'base64url').slice(
-        0,
-        16,
-      );
+      const digest = hash('sha256', JSON.stringify([identity, per, tools?.toSorted()]), 'base64url');
+      const key = digest.slice(0, 16);
       return { tools: new NameSet(tools ?? EVERY_TOOL), budget: { key, guard: name, calls, per, tools } };
     }),
     halt: options.stopped ? 'stopped' : options.paused ? 'paused' : undefined,

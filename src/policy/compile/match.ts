@@ -2,14 +2,14 @@ import { valueAt } from '../../core/json.ts';
 import type { Actor, Identity } from '../../core/principal.ts';
 import type { MatchOptions } from '../options.ts';
 
-/** The token leaves the field open, so every test of it holds for what narrows. */
-const DOUBT = Symbol('doubt');
+/** Stands for a field whose value the token does not tell. A deny rule or a guard on such a field applies. */
+const UNKNOWN = Symbol('unknown');
 
 /** For each issuer, all those that know the same people, itself included. */
 export type LinkedIssuers = ReadonlyMap<string, readonly string[]>;
 
 /** A field's values in a token. `narrows` is true for deny rules and guards. */
-type FieldReader = (identity: Identity, narrows: boolean) => readonly unknown[] | typeof DOUBT;
+type FieldReader = (identity: Identity, narrows: boolean) => readonly unknown[] | typeof UNKNOWN;
 
 interface Test {
   readonly field: string;
@@ -32,7 +32,7 @@ const readAddress =
 function readClaim(name: string): FieldReader {
   const path = name.split('.');
   return ({ claims, overage }, narrows) => {
-    if (narrows && overage.includes(name)) return DOUBT;
+    if (narrows && overage.includes(name)) return UNKNOWN;
     const value = valueAt(claims, [name]) ?? valueAt(claims, path);
     return Array.isArray(value) ? value : [value];
   };
@@ -51,22 +51,24 @@ function testsOf(
   add('sub', sub, (identity) => [identity.sub]);
   add('email', email?.map(lower), readAddress('email'));
   for (const [name, values] of Object.entries(claim)) add(`claim ${name}`, values, readClaim(name));
-  add('client', client, (identity) => (narrows && identity.client === undefined ? DOUBT : [identity.client]));
+  add('client', client, (identity) =>
+    narrows && identity.client === undefined ? UNKNOWN : [identity.client],
+  );
   add('domain', domain?.map(lower), readAddress('domain'));
   add('issuer', issuer, (identity) => (narrows && linked?.get(identity.issuer)) || [identity.issuer]);
   return tests;
 }
 
-/** False only where what narrows cannot match, whatever else the actor's token said. */
+/** Whether a deny rule or a guard could match an actor whose claims are not known. */
 export function mayMatch({ sub, email, client, domain }: MatchOptions, actor: Actor): boolean {
   const identity = { ...actor, scopes: [], claims: {}, unverified: {}, overage: [] };
   return testsOf({ sub, email, client, domain }, true).every(({ read, wanted }) => {
     const values = read(identity, true);
-    return values === DOUBT || values.some((value) => value === undefined || wanted.has(value));
+    return values === UNKNOWN || values.some((value) => value === undefined || wanted.has(value));
   });
 }
 
-/** For what narrows, `42` and `"42"` are the same value. */
+/** To deny rules and guards, `42` and `"42"` are the same value. */
 const spelling = (value: unknown) =>
   typeof value === 'number' || typeof value === 'boolean' ? `${value}` : value;
 
@@ -97,23 +99,20 @@ export class MatchIndex<Item extends { readonly match?: MatchOptions | undefined
         this.#everyone.push(indexed);
         continue;
       }
-      const field: IndexedField<Item> = this.#fields.get(first.field) ?? {
-        read: first.read,
-        all: [],
-        byValue: new Map(),
-      };
-      this.#fields.set(first.field, field);
+      const field = this.#fields.getOrInsert(first.field, { read: first.read, all: [], byValue: new Map() });
       field.all.push(indexed);
       for (const value of first.wanted) field.byValue.getOrInsert(value, []).push(indexed);
     }
   }
 
-  /** In the order in which they were given. */
+  /** The items that match, in the order in which they were given. */
   matching(identity: Identity): Item[] {
     const found = new Set(this.#everyone);
     for (const { read, all, byValue } of this.#fields.values()) {
       const values = this.#values(read, identity);
-      for (const candidate of values === DOUBT ? all : values.flatMap((value) => byValue.get(value) ?? [])) {
+      for (const candidate of values === UNKNOWN
+        ? all
+        : values.flatMap((value) => byValue.get(value) ?? [])) {
         if (candidate.tests.every((test, at) => at === 0 || this.#holds(test, identity)))
           found.add(candidate);
       }
@@ -123,11 +122,11 @@ export class MatchIndex<Item extends { readonly match?: MatchOptions | undefined
 
   #holds({ read, wanted }: Test, identity: Identity): boolean {
     const values = this.#values(read, identity);
-    return values === DOUBT || values.some((value) => wanted.has(value));
+    return values === UNKNOWN || values.some((value) => wanted.has(value));
   }
 
   #values(read: FieldReader, identity: Identity): ReturnType<FieldReader> {
     const values = read(identity, this.#narrows);
-    return this.#narrows && values !== DOUBT ? values.map(spelling) : values;
+    return this.#narrows && values !== UNKNOWN ? values.map(spelling) : values;
   }
 }

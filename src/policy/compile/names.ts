@@ -28,7 +28,7 @@ export class NameSet {
     }
   }
 
-  /** `folded` has been through `foldCase`. */
+  /** Whether the list covers a name, which must have been through `foldCase`. */
   has(folded: string): boolean {
     return this.#names.has(folded) || this.#patterns.some((parts) => fitsPattern(parts, folded));
   }

@@ -40,23 +40,21 @@ const TYPE_NAMES = new Map<string, ValueType>([
 ]);
 const ARGS: Term = { kind: 'map', origin: 'args', value: (run) => run.facts.args };
 
-/** Checks a node of the syntax tree and turns it into a closure. Throws a Problem. */
+/** Checks a node of the syntax tree and turns it into a closure. Throws a `CompileError`. */
 export function compile(node: ASTNode, scope: Scope): Term {
   const part = (child: ASTNode, ...kinds: ValueType[]) => {
     const term = compile(child, scope);
     if (kinds.length > 0) expectKind(node, term.kind, ...kinds);
     return term;
   };
+  const parts = (children: ASTNode[]) => children.map((child) => part(child));
   const boolean = (value: Term['value']): Term => ({ kind: 'boolean', value: placed(node, value) });
 
   switch (node.op) {
     case 'value':
       return literal(node, node.args);
     case 'list':
-      return list(
-        node,
-        node.args.map((item) => part(item)),
-      );
+      return list(node, parts(node.args));
     case 'map':
       return map(
         node,
@@ -79,13 +77,7 @@ export function compile(node: ASTNode, scope: Scope): Term {
     }
     case 'call': {
       const [name, operands] = node.args;
-      if (name !== 'has')
-        return call(
-          node,
-          name,
-          operands.map((operand) => part(operand)),
-          scope.found,
-        );
+      if (name !== 'has') return call(node, name, parts(operands), scope.found);
       const [operand] = operands;
       if (operand?.op !== '.' || operands.length > 1) {
         throw new CompileError('has() takes one field', 'Write has(args.name), or "name" in args.');
@@ -209,10 +201,8 @@ function method(node: ASTNode, name: string, receiver: ASTNode, operands: ASTNod
   const [first, second] = operands;
   if (isVariable(receiver, 'principal')) {
     if (name !== 'can' || !first || second) {
-      throw new CompileError(
-        `\`${textOf(node)}\` is not a method of principal`,
-        'Write principal.can("permission").',
-      );
+      const fix = 'Write principal.can("permission").';
+      throw new CompileError(`\`${textOf(node)}\` is not a method of principal`, fix);
     }
     const permission = compile(first, scope);
     expectKind(node, permission.kind, 'string');
@@ -224,21 +214,16 @@ function method(node: ASTNode, name: string, receiver: ASTNode, operands: ASTNod
     return { kind: 'boolean', value };
   }
   const macro = MACROS.get(name);
-  if (!macro)
-    return call(
-      node,
-      name,
-      [receiver, ...operands].map((operand) => compile(operand, scope)),
-      scope.found,
-    );
+  if (!macro) {
+    const terms = [receiver, ...operands].map((operand) => compile(operand, scope));
+    return call(node, name, terms, scope.found);
+  }
   if (first?.op !== 'id' || !second || operands.length > 2) {
     throw new CompileError(`${name}() takes a variable and an expression`, `Write list.${name}(x, ...).`);
   }
   if (VARIABLES.includes(first.args) || scope.variables.has(first.args)) {
-    throw new CompileError(
-      `the name \`${first.args}\` is already in use`,
-      `Give the variable of ${name}() another name.`,
-    );
+    const fix = `Give the variable of ${name}() another name.`;
+    throw new CompileError(`the name \`${first.args}\` is already in use`, fix);
   }
   const range = compile(receiver, scope);
   const slot = scope.variables.size;

@@ -8,16 +8,16 @@ export type { Facts };
 
 export interface Condition {
   readonly source: string;
-  /** The top-level arguments that it reads by name. */
+  /** The top-level arguments that the condition reads by name. */
   readonly argumentsRead: readonly string[];
-  /** Whether it uses `args` as a whole or by a computed key. */
+  /** Whether the condition uses `args` as a whole or by a computed key. */
   readonly readsAllArguments: boolean;
   readonly readsMarks: boolean;
-  /** The string literals that it tests against `marks`. */
+  /** The string literals that the condition tests against `marks`. */
   readonly marksNamed: readonly string[];
   /** Tests that have a safer form, one sentence or two each. */
   readonly advice: readonly string[];
-  /** Never throws. An error quotes the condition, never an argument's value. */
+  /** Gives the result, and never throws. An error quotes the condition, never an argument's value. */
   evaluate(facts: Facts): boolean | { readonly error: string };
 }
 
@@ -42,10 +42,8 @@ export function compileCondition(
     const tree = parse(source);
     const term = compile(tree, { found, variables: new Map() });
     if (term.kind && term.kind !== 'boolean') {
-      throw new CompileError(
-        `the condition gives a ${term.kind}, not true or false`,
-        'Compare it with something.',
-      );
+      const message = `the condition gives a ${term.kind}, not true or false`;
+      throw new CompileError(message, 'Compare it with something.');
     }
     value = placed(tree, (run) => asBoolean(term.value(run)));
   } catch (error) {
@@ -62,10 +60,8 @@ export function compileCondition(
       try {
         return value(new Evaluation(facts)) === true;
       } catch (error) {
-        return {
-          error:
-            error instanceof EvaluationError ? `in \`${error.place}\`, ${error.message}` : 'the check failed',
-        };
+        if (!(error instanceof EvaluationError)) return { error: 'the check failed' };
+        return { error: `in \`${error.place}\`, ${error.message}` };
       }
     },
   };
@@ -83,10 +79,8 @@ function parse(source: string): ASTNode {
     if (error instanceof RangeError) throw new CompileError('the condition is nested too deeply');
     if (!(error instanceof ParseError)) throw error;
     const at = error.range?.start ?? 0;
-    throw new CompileError(
-      `syntax error at character ${at + 1}: ${error.summary}`,
-      syntaxFix(source.slice(at), error),
-    );
+    const message = `syntax error at character ${at + 1}: ${error.summary}`;
+    throw new CompileError(message, syntaxFix(source.slice(at), error));
   }
 }
 

@@ -35,18 +35,18 @@ export class Evaluation {
     if (this.#steps < 0) throw new EvaluationError('the arguments are too large to check');
   }
 
-  /** Pays for one native pass over this many characters. */
+  /** Charges the step budget for one native pass over this many characters. */
   scan(characters: number): void {
     this.spend(1 + Math.floor(characters / CHARACTERS_PER_STEP));
   }
 
-  /** Pays for folding a text. Unicode normalisation is slow, and quadratic in a run of combining marks. */
-  payToFold(text: string): void {
+  /** Charges for folding a text. Unicode normalisation is slow, and quadratic in a run of combining marks. */
+  chargeFolding(text: string): void {
     this.spend(8 + text.length * (isAscii(text) ? 1 : 16 + (text.length >> 6)));
   }
 
   fold(key: string): string {
-    this.payToFold(key);
+    this.chargeFolding(key);
     return foldKey(key);
   }
 
@@ -106,7 +106,7 @@ export function respelt(): EvaluationError {
   return new EvaluationError('a key differs only in case or punctuation from the one that is read');
 }
 
-/** Spares most keys the folding: a leading ASCII letter survives it, in lower case. */
+/** A cheap test that spares most keys the folding, which keeps a leading ASCII letter, in lower case. */
 function mayFoldTo(key: string, folded: string): boolean {
   const first = key.charCodeAt(0) | 0x20;
   return first < 0x61 || first > 0x7a || first === folded.charCodeAt(0);

@@ -2,13 +2,14 @@ import type { ASTNode } from '@marcbachmann/cel-js';
 import { RE2JS, RE2JSException } from 're2js';
 import { isObject, type Json } from '../../core/json.ts';
 import { EvaluationError, isAscii, respelt, type Evaluation } from './evaluation.ts';
+import { MACROS } from './macros.ts';
 import { exact } from './operators.ts';
 import { expectKind, placed, CompileError, textOf, unknownName, type Findings, type Term } from './term.ts';
 import { asString, kindOf, mismatch, type ValueType } from './values.ts';
 import { emailsWithin, pathWithin, readBase, readDomains, readPath, urlWithin } from './within.ts';
 
 interface FunctionDefinition {
-  /** How it is called. The name comes first for a function, and after a dot for a method. */
+  /** How the function is called. The name comes first for a function, and after a dot for a method. */
   readonly usage: string;
   /** The kinds that each operand may have, a method's receiver first. Empty means any. */
   readonly takes: readonly ValueType[][];
@@ -43,17 +44,7 @@ const FUNCTIONS = new Map<string, FunctionDefinition>(
 
 export function call(node: ASTNode, name: string, operands: Term[], found: Findings): Term {
   const definition = FUNCTIONS.get(name);
-  if (!definition) {
-    throw unknownName('function', name, [
-      ...FUNCTIONS.keys(),
-      'has',
-      'all',
-      'exists',
-      'exists_one',
-      'filter',
-      'map',
-    ]);
-  }
+  if (!definition) throw unknownName('function', name, [...FUNCTIONS.keys(), 'has', ...MACROS.keys()]);
   const { usage, takes, gives, build } = definition;
   if (operands.length !== takes.length) {
     throw new CompileError(`\`${textOf(node)}\` has the wrong number of arguments`, `Write ${usage}.`);
@@ -158,7 +149,7 @@ function asStrings(value: Json): string[] {
   return Array.isArray(value) ? value.map(asString) : [asString(value)];
 }
 
-/** A literal bound is read once, at load, so that a mistake in it is found there. */
+/** Defines a `…Within` function. A literal bound is read once, at load, so that a mistake in it is found there. */
 function within<Text extends string | string[], Bound>(
   usage: string,
   kinds: ValueType[],
@@ -166,18 +157,18 @@ function within<Text extends string | string[], Bound>(
   read: (text: Text) => Bound,
   test: (text: Text, bound: Bound) => boolean,
 ): FunctionDefinition {
-  const paidFor = (run: Evaluation, term: Term): Text => {
+  const charged = (run: Evaluation, term: Term): Text => {
     const text = accept(term.value(run));
     for (const one of asStrings(text)) {
       run.spend(32);
-      run.payToFold(one);
+      run.chargeFolding(one);
     }
     return text;
   };
   const build = (subject: Term, limit: Term) => {
     const bound = limit.constant === undefined ? undefined : read(accept(limit.constant));
     if (bound && subject.constant !== undefined) test(accept(subject.constant), bound);
-    return (run: Evaluation) => test(paidFor(run, subject), bound ?? read(paidFor(run, limit)));
+    return (run: Evaluation) => test(charged(run, subject), bound ?? read(charged(run, limit)));
   };
   return { usage, takes: [kinds, kinds], gives: 'boolean', build };
 }

@@ -9,24 +9,16 @@ export function literal(node: ASTNode, parsed: unknown): Term {
   if (typeof value === 'number' && value > Number.MAX_SAFE_INTEGER) {
     throw new CompileError(`the number ${textOf(node)} cannot be held exactly`);
   }
-  if (
-    value === null ||
-    typeof value === 'string' ||
-    typeof value === 'number' ||
-    typeof value === 'boolean'
-  ) {
+  if (value === null || typeof value === 'string' || typeof value === 'number' || typeof value === 'boolean')
     return constant(value, kindOf(value));
-  }
   throw new CompileError(`\`${textOf(node)}\` is not a JSON value`, 'Write a plain string or number.');
 }
 
 export function list(node: ASTNode, items: Term[]): Term {
-  const shared = sharedKind(
-    node,
-    items.map((item) => item.kind),
-  );
+  const kinds = items.map((item) => item.kind);
+  const shared = sharedKind(node, kinds);
   const known = {
-    element: items.every((item) => item.kind) ? shared : undefined,
+    element: kinds.every(Boolean) ? shared : undefined,
     origin: items.find((item) => item.origin)?.origin,
     literals: items.flatMap((item) => item.literals ?? []),
   };

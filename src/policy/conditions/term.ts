@@ -6,7 +6,7 @@ import type { ValueType } from './values.ts';
 
 /** A compiled part of a condition: what is known of it at load, and how to evaluate it. */
 export interface Term {
-  /** Absent where only the caller's arguments decide. */
+  /** The type of the value, unless only the caller's arguments decide it. */
   readonly kind?: ValueType | undefined;
   /** The kind of a list's elements. */
   readonly element?: ValueType | undefined;
@@ -59,7 +59,7 @@ export function expectKind(node: ASTNode, kind: ValueType | undefined, ...wanted
   }
 }
 
-/** Makes the doubts of an operation name the part of the condition that they arose in. */
+/** Wraps an operation so that it costs a step, and its errors name the part of the condition that they arose in. */
 export function placed(node: ASTNode, value: Term['value']): Term['value'] {
   return (run) => {
     try {

@@ -47,7 +47,7 @@ export function asMap(value: Json): JsonObject {
   return value;
 }
 
-/** Never stops at the first difference, so a mismatch of types is found wherever it stands. */
+/** Deep equality that never stops at the first difference, so that a mismatch of types is found wherever it stands. */
 export function equal(run: Evaluation, left: Json, right: Json): boolean {
   const kind = kindOf(left);
   if (kind !== kindOf(right)) throw new EvaluationError(`a ${kind} is compared with a ${kindOf(right)}`);

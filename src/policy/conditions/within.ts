@@ -1,7 +1,7 @@
 import { foldCase } from '../../core/text/fold.ts';
 import { EvaluationError } from './evaluation.ts';
 
-// Each test has three answers: inside, outside, or a Doubt where two servers could read the text
+// Each test has three answers: inside, outside, or an error where two servers could read the text
 // differently. That makes the negation of a test as hard to pass as the test.
 
 const MAX_PATH = 4096;
@@ -108,7 +108,7 @@ function segmentsOf(path: string): string[] {
 }
 
 function checkSegment(segment: string): void {
-  // Folding shows what a full-width dot or slash becomes on a server that normalises.
+  // Case folding shows what a full-width dot or slash becomes on a server that normalises.
   const folded = foldCase(segment);
   if (DISGUISE.test(folded))
     throw new EvaluationError('the path holds a backslash, an escape or a hidden character');
