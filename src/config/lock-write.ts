@@ -7,7 +7,7 @@ import { LOCK_VERSION } from './lock.ts';
 import type { Lock, Pinned } from './lock.ts';
 import { readText } from '../yaml/file.ts';
 
-/** In a definition, these come first. */
+/** The members that come first in a definition, for a reviewer's sake. */
 const LEADING = ['name', 'uriTemplate', 'title', 'description'];
 
 export const compareText = (a: string, b: string) => Number(a > b) - Number(a < b);
@@ -21,7 +21,7 @@ export function lockText(lock: Lock): string {
   return `${escapeInvisible(JSON.stringify(file, undefined, 2))}\n`;
 }
 
-/** A reader finds the old file or the new one, whole. A symlink stays one. Says whether there was anything to write. */
+/** Replaces the lock atomically, through a symlink if it is one. Returns false if the file was up to date. */
 export function writeLock(file: string, lock: Lock): boolean {
   const text = lockText(lock);
   const exists = existsSync(file);
@@ -40,12 +40,8 @@ export function writeLock(file: string, lock: Lock): boolean {
 export function inLockOrder(value: Json | undefined): Json {
   if (Array.isArray(value)) return value.map(inLockOrder);
   if (!isObject(value)) return value ?? null;
-  const keys = [
-    ...LEADING.filter((key) => Object.hasOwn(value, key)),
-    ...Object.keys(value)
-      .filter((key) => !LEADING.includes(key))
-      .sort(),
-  ];
+  const leading = LEADING.filter((key) => Object.hasOwn(value, key));
+  const keys = [...new Set([...leading, ...Object.keys(value).sort()])];
   return Object.fromEntries(keys.map((key) => [key, inLockOrder(value[key])]));
 }
 

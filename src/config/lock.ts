@@ -20,10 +20,10 @@ export interface Pinned {
   readonly resets?: number | undefined;
 }
 
-/** By upstream. It is empty where there is no lock file. */
+/** The pins of each upstream. The map is empty where there is no lock file. */
 export type Lock = ReadonlyMap<string, Pinned>;
 
-/** The definition itself comes through, since a copy could lose a member such as `__proto__`. */
+/** One list of the lock. Its definitions are not copied, since a copy could lose a member such as `__proto__`. */
 const definitions = (nameMember: string, kind: Capability['kind'], template: boolean) =>
   z
     .array(
@@ -62,7 +62,7 @@ const pinned = z
     definitions: Object.values(lists).flat(),
   }));
 
-/** No digest is stored, so what a reviewer reads is all that is enforced. */
+/** The lock stores no digests, so what a reviewer reads is all that is enforced. */
 const lockSchema = z.strictObject({
   version: z.literal(LOCK_VERSION),
   upstreams: z.record(z.string(), pinned),
@@ -70,7 +70,7 @@ const lockSchema = z.strictObject({
 
 export const lockFileIn = (folder: string) => join(folder, LOCK_NAME);
 
-/** Only a file that is not there means that nothing is pinned. */
+/** A missing file pins nothing. Any other problem is a fault, so that damage never unpins an upstream. */
 export function readLock(file: string): { lock: Lock; faults: LocatedProblem[] } {
   const fault = (
     message: string,
@@ -101,7 +101,7 @@ export function readLock(file: string): { lock: Lock; faults: LocatedProblem[] }
   return fault(`the lock file is damaged at ${issue?.path.join('.') || 'its top'}: ${issue?.message}`);
 }
 
-/** An upstream that was renamed would otherwise lose its pins without a word. */
+/** Finds an upstream that was renamed in the config alone, which would silently lose its pins. */
 export function checkLockNames(lock: Lock, upstreams: readonly string[]): Problem[] {
   const stray = [...lock.keys()].find((name) => !upstreams.includes(name));
   if (stray === undefined) return [];

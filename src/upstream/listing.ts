@@ -1,3 +1,4 @@
+import { addAbortListener } from 'node:events';
 import {
   Client,
   InsufficientScopeError,
@@ -15,11 +16,16 @@ import { waitAtMost } from '../core/async/wait.ts';
 import { capabilityOf, LISTS, PLURAL } from '../mcp/vocabulary.ts';
 import type { List } from '../mcp/vocabulary.ts';
 
+export interface Listed {
+  readonly capability: Capability;
+  readonly definition: JsonObject;
+}
+
 export interface Listing {
   /** The protocol revision that the server chose. */
   readonly version: string | undefined;
   readonly instructions: string | undefined;
-  readonly definitions: readonly { readonly capability: Capability; readonly definition: JsonObject }[];
+  readonly definitions: readonly Listed[];
 }
 
 /** Reaches one server with the gateway's own credentials. */
@@ -30,15 +36,15 @@ export interface Lister {
 
 export interface ListingOptions {
   readonly signal?: AbortSignal;
-  /** For the whole listing, in milliseconds. */
+  /** The time limit of the whole listing, in milliseconds. */
   readonly deadline?: number;
   /** Whether plain resources are wanted. Default: they are. */
   readonly resources?: boolean;
-  /** Is told after each page how many definitions there are so far. */
+  /** Called after each page with the number of definitions so far. */
   readonly onProgress?: (count: number) => void;
 }
 
-/** The body of the answer is left out: it can be a whole page, and it can repeat the credential. */
+/** An HTTP error from the server. Its body is left out, since it can be a whole page, and it can repeat the credential. */
 export class ListingRefused extends Error {
   readonly status: number;
 
@@ -49,12 +55,12 @@ export class ListingRefused extends Error {
 }
 
 const TIMEOUT = 20 * SECOND;
-const GOODBYE_TIMEOUT = 2 * SECOND;
+const SESSION_END_TIMEOUT = 2 * SECOND;
 const MAX_PAGES = 10_000;
 const MAX_DEFINITIONS = 100_000;
 const MAX_MEBIBYTES = 128;
 /** A file server can list without end, and plain resources are not pinned, so the rest are left unread. */
-const ENOUGH_RESOURCES = 10_000;
+const MAX_RESOURCES = 10_000;
 const METHOD_NOT_FOUND = -32601;
 
 /** Definitions are kept whole. The client's own schemas would drop the members that they do not know. */
@@ -62,18 +68,17 @@ const page = z.looseObject({ nextCursor: z.string().nullish() });
 
 /** Everything that a server of either era offers, from every page. */
 export async function listUpstream({ url, fetch }: Lister, options: ListingOptions = {}): Promise<Listing> {
-  const { signal: outer, deadline = 5 * MINUTE, resources = true, onProgress } = options;
+  const { signal, deadline = 5 * MINUTE, resources = true, onProgress } = options;
   // Servers keep some tools from clients that cannot sample, elicit or name roots. No such request is answered.
   const capabilities = { sampling: {}, elicitation: { form: {}, url: {} }, roots: {} };
   const client = new Client(
     { name: 'gatehouse', version: '1' },
     { capabilities, versionNegotiation: { mode: 'auto' } },
   );
-  let giveUp!: (why: string) => void;
-  const givenUp = new Promise<never>((_, reject) => (giveUp = (why) => reject(new Error(why))));
-  const abandon = () => giveUp('the listing was abandoned');
-  const timer = setTimeout(giveUp, deadline, `the server was not listed within ${formatDuration(deadline)}`);
-  outer?.addEventListener('abort', abandon);
+  const { promise: givenUp, reject } = Promise.withResolvers<never>();
+  const giveUp = (why: string) => reject(new Error(why));
+  using _timer = setTimeout(giveUp, deadline, `the server was not listed within ${formatDuration(deadline)}`);
+  using _listener = signal && addAbortListener(signal, () => giveUp('the listing was abandoned'));
   const transport = new StreamableHTTPClientTransport(new URL(url), { fetch: bounded(fetch, giveUp) });
 
   const read = async (): Promise<Listing> => {
@@ -84,11 +89,8 @@ export async function listUpstream({ url, fetch }: Lister, options: ListingOptio
       (list) => client.getServerCapabilities()?.[PLURAL[list.kind]] && (resources || !isPlain(list)),
     );
     const definitions = (await Promise.all(offered.map((list) => readList(client, list, onPage)))).flat();
-    return {
-      version: client.getNegotiatedProtocolVersion(),
-      instructions: client.getInstructions(),
-      definitions,
-    };
+    const version = client.getNegotiatedProtocolVersion();
+    return { version, instructions: client.getInstructions(), definitions };
   };
   try {
     return await Promise.race([read(), givenUp]);
@@ -96,12 +98,8 @@ export async function listUpstream({ url, fetch }: Lister, options: ListingOptio
     if (error instanceof InsufficientScopeError) throw new ListingRefused(403);
     throw error instanceof SdkHttpError ? new ListingRefused(error.status) : error;
   } finally {
-    clearTimeout(timer);
-    outer?.removeEventListener('abort', abandon);
-    await waitAtMost(
-      GOODBYE_TIMEOUT,
-      transport.terminateSession().catch(() => {}),
-    );
+    const ended = transport.terminateSession().catch(() => {});
+    await waitAtMost(SESSION_END_TIMEOUT, ended);
     await client.close();
     await transport.close();
   }
@@ -109,7 +107,7 @@ export async function listUpstream({ url, fetch }: Lister, options: ListingOptio
 
 const isPlain = ({ kind, template }: List) => kind === 'resource' && !template;
 
-/** The client holds each answer whole, so what it is given in all has a limit. */
+/** Limits the bytes of one listing, since the SDK's client buffers each answer whole. */
 function bounded(fetch: Lister['fetch'], giveUp: (why: string) => void): Lister['fetch'] {
   let room = MAX_MEBIBYTES * 2 ** 20;
   return async (url, init) => {
@@ -131,12 +129,8 @@ function bounded(fetch: Lister['fetch'], giveUp: (why: string) => void): Lister[
   };
 }
 
-async function readList(
-  client: Client,
-  list: List,
-  onPage: (count: number) => void,
-): Promise<Listing['definitions']> {
-  const found: Listing['definitions'][number][] = [];
+async function readList(client: Client, list: List, onPage: (count: number) => void): Promise<Listed[]> {
+  const found: Listed[] = [];
   const cursors = new Set<string>();
   let cursor: string | undefined;
   while (cursors.size < MAX_PAGES && found.length <= MAX_DEFINITIONS) {
@@ -154,8 +148,8 @@ async function readList(
     }
     onPage(found.length - before);
     cursor = result?.nextCursor ?? undefined;
-    if (cursor === undefined || (isPlain(list) && found.length >= ENOUGH_RESOURCES)) return found;
-    // An empty cursor is a cursor, but some servers end each list with one. What it repeats is dropped.
+    if (cursor === undefined || (isPlain(list) && found.length >= MAX_RESOURCES)) return found;
+    // An empty cursor is a cursor, but some servers end each list with one, so the repeated page is dropped.
     if (cursor === '' && cursors.has(''))
       return [...new Map(found.map((each) => [canonicalJson(each.definition), each])).values()];
     if (cursors.has(cursor)) throw new Error(`${list.method} gives the same cursor again and again`);

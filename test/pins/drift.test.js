@@ -33,7 +33,7 @@ describe('background listing', () => {
     await expect.poll(() => listCases(gateway)).toBe(200);
   });
 
-  test('a server that refuses the gateway is still served, said so once, and judged by what clients list', async () => {
+  test('a server that refuses the gateway is still served, said so once, and checked by what clients list', async () => {
     let open = true;
     const accepts = (headers) => open || !!headers['mcp-session-id'] || headers['user-agent'] === undefined;
     const upstream = await startCatalogue({}, { accepts });

@@ -94,16 +94,14 @@ async function init(options: InitOptions, command: Command): Promise<void> {
   const flags = file === 'gatehouse.yaml' ? '' : ` --config ${/^[\w./-]+$/.test(file) ? file : `'${file}'`}`;
   const steps = [
     `Review the permissions in ${file}. They rest on what the server says about itself.`,
-    ...(domain.length + email.length > 0
-      ? []
-      : ['Nobody has access yet: give someone a role under "rules".']),
+    ...(domain[0] || email[0] ? [] : ['Nobody has access yet: give someone a role under "rules".']),
     ...(options.token ? ['The token was not saved: give the gateway a credential under "auth".'] : []),
     `gatehouse check${flags}`,
     `gatehouse serve${flags}`,
     `Point a client at ${publicUrl}/mcp`,
   ];
   print(
-    `Wrote ${file}: it tables ${entries.length.toLocaleString('en')} of the server's capabilities${leftOut.length > 0 ? `; ${leftOut.length} left out, as its comments explain` : ''}.`,
+    `Wrote ${file}: it declares ${entries.length.toLocaleString('en')} of the server's capabilities${leftOut.length > 0 ? `; ${leftOut.length} left out, as its comments explain` : ''}.`,
     `Wrote ${lockFile}: ${summaryOf(snapshot)}.`,
     ...(files.has(schemaFile) ? [`Wrote ${schemaFile}, for your editor.`] : []),
     '\nNext:',
@@ -131,18 +129,14 @@ async function connectionOf(
   return data;
 }
 
-/** Leaves all of the files or none, and never replaces one. */
+/** Creates all of the files or none, and never replaces one. */
 function createAll(files: ReadonlyMap<string, string>, verify: () => unknown): void {
-  const created: string[] = [];
-  try {
-    for (const [path, text] of files) {
-      mkdirSync(dirname(path), { recursive: true });
-      writeFileSync(path, text, { flag: 'wx' });
-      created.push(path);
-    }
-    verify();
-  } catch (error) {
-    for (const path of created) rmSync(path);
-    throw error;
+  using undo = new DisposableStack();
+  for (const [path, text] of files) {
+    mkdirSync(dirname(path), { recursive: true });
+    writeFileSync(path, text, { flag: 'wx' });
+    undo.adopt(path, rmSync);
   }
+  verify();
+  undo.move();
 }

@@ -75,13 +75,8 @@ async function pin(asked: string[], options: PinOptions, command: Command): Prom
     const snapshot = await snapshotOf(loaded, upstream, token ? withToken(connection, token) : connection);
     const changes = changesOf(before, snapshot).filter(({ change }) => !options.keep || change !== 'absent');
     const proposals = proposalsOf(snapshot, changes, upstream, loaded.policy);
-    results.push({
-      upstream,
-      wasPinned: !!before,
-      changes,
-      proposals,
-      pinned: merge(before, snapshot, options),
-    });
+    const pinned = merge(before, snapshot, options);
+    results.push({ upstream, wasPinned: !!before, changes, proposals, pinned });
   }
   const dropped =
     asked.length > 0 || options.check ? [] : [...lock.keys()].filter((name) => !all.includes(name));
@@ -94,19 +89,14 @@ async function pin(asked: string[], options: PinOptions, command: Command): Prom
   const ok = results.every((result) => (options.check ? matches(result) : !result.changes.some(isAmbiguous)));
   if (!ok) process.exitCode = EXIT.findings;
   if (options.json) {
-    const upstreams = results.map(({ upstream, wasPinned, changes, proposals }) => ({
-      upstream,
-      wasPinned,
-      changes,
-      proposals,
-    }));
+    const upstreams = results.map((result) => ({ ...result, pinned: undefined }));
     return printJson({ ok, file, written, dropped, upstreams });
   }
   for (const result of results) print(describe(result).join('\n'));
   for (const name of dropped) print(`${name}: no longer in the config, so its pins are dropped`);
   if (options.check)
     print(ok ? `Nothing has drifted from ${file}.` : 'To accept what is shown here, run: gatehouse pin');
-  else if (written) print(`Wrote ${file}. Review it and commit it; a running gateway takes it up by itself.`);
+  else if (written) print(`Wrote ${file}. Review it and commit it; a running gateway reloads it by itself.`);
   else print(`${file} is up to date. If a gateway still reports drift, run: gatehouse pin --reset`);
 }
 
@@ -115,24 +105,16 @@ const matches = ({ wasPinned, changes }: Result) =>
   wasPinned && changes.every(({ change }) => change === 'absent');
 
 function describe({ upstream, wasPinned, changes, proposals, pinned }: Result): string[] {
-  const state = !wasPinned
-    ? 'had no pins'
-    : changes.length > 0
-      ? plural(changes.length, 'difference')
-      : 'as pinned';
+  const state = changes.length > 0 ? plural(changes.length, 'difference') : 'as pinned';
   const shown = wasPinned ? changes : changes.filter(isAmbiguous);
   return [
-    `${upstream}: ${state} (${summaryOf(pinned)})`,
+    `${upstream}: ${wasPinned ? state : 'had no pins'} (${summaryOf(pinned)})`,
     ...shown.flatMap(describeChange),
     ...proposals.map(describeProposal),
   ];
 }
 
-function snapshotOf(
-  { config, folder }: Loaded,
-  name: string,
-  connection: ConnectionOptions,
-): Promise<Snapshot> {
+function snapshotOf({ config, folder }: Loaded, name: string, connection: ConnectionOptions) {
   return takeSnapshot(name, connection, {
     publicUrl: config.publicUrl,
     folder,
@@ -145,10 +127,8 @@ function withToken(connection: ConnectionOptions, bearer: string): ConnectionOpt
   const headers = Object.entries(connection.auth.headers).filter(
     ([name]) => name.toLowerCase() !== 'authorization',
   );
-  return {
-    ...connection,
-    auth: connectionShape.auth.parse({ bearer, headers: Object.fromEntries(headers) }),
-  };
+  const auth = connectionShape.auth.parse({ bearer, headers: Object.fromEntries(headers) });
+  return { ...connection, auth };
 }
 
 function merge(before: Pinned | undefined, live: Snapshot, { keep, reset }: PinOptions): Pinned {

@@ -7,7 +7,7 @@ import type { Proposal } from './proposal.ts';
 
 export interface Answers {
   readonly name: string;
-  /** As it was typed, so it may hold a `${...}`. */
+  /** The URL as it was typed, so it may hold a `${...}`. */
   readonly upstream: string;
   readonly issuer: string;
   readonly publicUrl: string;
@@ -29,19 +29,16 @@ function scalar(text: string): string {
   return /^[ -&(-~]*$/.test(text) ? `'${text}'` : quoted(text);
 }
 
-/** A value in which `${` is only text. Keys need no such care: they are never filled in. */
+/** A value in which `${` is only text. Keys are never interpolated, so they need no escaping. */
 const literal = (text: string) => scalar(text.replaceAll('${', () => '$${'));
 const list = (items: readonly string[]) => `[${items.map(literal).join(', ')}]`;
 
-/** In quotes and on one line, so that a server's words can neither end the comment nor instruct an editor. */
+/** A description for a comment, quoted and on one line, so that a server's words can neither end the comment nor instruct an editor. */
 function excerpt(text: string): string {
-  const line = text
-    .slice(0, 4 * MAX_COMMENT_LENGTH)
-    .trim()
-    .replaceAll(/\s+/g, ' ');
-  return quoted(
-    line.length > MAX_COMMENT_LENGTH ? `${line.slice(0, MAX_COMMENT_LENGTH).toWellFormed()}…` : line,
-  );
+  const start = text.slice(0, 4 * MAX_COMMENT_LENGTH).trim();
+  const line = start.replaceAll(/\s+/g, ' ');
+  if (line.length <= MAX_COMMENT_LENGTH) return quoted(line);
+  return quoted(`${line.slice(0, MAX_COMMENT_LENGTH).toWellFormed()}…`);
 }
 
 export function configText(answers: Answers, proposal: Proposal): string {

@@ -9,7 +9,7 @@ import { matchOptions } from '../../policy/options.ts';
 const VARIABLE = /^[A-Za-z_]\w*$/;
 const SECRET_PARAMETER = /key|token|secret|sig|pass|auth|cred|code/i;
 
-/** A flag is held to the rule of the config key that it becomes. */
+/** Validates a flag with the schema of the config key that it becomes. */
 export const flag =
   <Schema extends z.ZodType>(schema: Schema) =>
   (written: unknown): z.output<Schema> => {
@@ -18,7 +18,7 @@ export const flag =
     return data;
   };
 
-/** Repeated, or with commas. */
+/** A list flag, which may be repeated or hold commas. */
 export const matchFlag =
   (field: 'domain' | 'email') =>
   (written: string, earlier: string[] = []): string[] => [
@@ -31,7 +31,7 @@ export function headerEnvFlag(written: string, earlier: [string, string][] = [])
   return [...earlier, [header.trim(), variable.join('=').trim()]];
 }
 
-/** Commander repeats a value that it refuses, and these may be secrets that were typed by mistake. */
+/** Variable names are checked outside Commander, which would print a secret that was typed in place of one. */
 export function checkVariable(name: string, flagName: string): string | undefined {
   if (VARIABLE.test(name) && process.env[name]?.trim()) return undefined;
   return `${flagName} takes the name of an environment variable that is set, not its value`;
@@ -45,15 +45,13 @@ export function resolveUpstream(written: string, folder: string): { url: string 
   if (problem || url === undefined) return { fault: `--upstream: ${problem?.message}` };
   const typed = [...new URLSearchParams(/\?(.*)/.exec(written)?.[1])];
   if (typed.some(([name, given]) => SECRET_PARAMETER.test(name) && !given.startsWith('${'))) {
-    return {
-      fault:
-        "the URL seems to hold a secret, which does not belong in the file. Put the URL in a variable, and give --upstream '${UPSTREAM_URL}' with the quotes",
-    };
+    const fix = "Put the URL in a variable, and give --upstream '${UPSTREAM_URL}' with the quotes";
+    return { fault: `the URL seems to hold a secret, which does not belong in the file. ${fix}` };
   }
   return { url };
 }
 
-/** `cases` for `cases.internal` and for `mcp.cases.com`. */
+/** An upstream's default name: `cases` for `cases.internal` and for `mcp.cases.com`. */
 export function nameFor(url: string): string {
   const label = new URL(url).hostname.split('.').find((each) => !/^(mcp|api|www)$/.test(each)) ?? '';
   return /^(?!localhost$)[a-z]/.test(label) && upstreamName.safeParse(label).success ? label : 'server';

@@ -17,7 +17,7 @@ interface ProposedEntry {
 
 export interface Proposal {
   readonly entries: readonly ProposedEntry[];
-  /** What gets no entry, and so stays out of reach. */
+  /** The capabilities that get no entry, and so cannot be reached. */
   readonly leftOut: readonly { readonly capability: Capability; readonly why: string }[];
   readonly roles: { readonly reader: readonly string[]; readonly editor: readonly string[] };
 }
@@ -32,10 +32,8 @@ const MAX_KEY_LENGTH = 1000;
 export function propose(upstream: string, { definitions, ambiguous }: Snapshot): Proposal {
   const prefix = upstream.toLowerCase() === 'gatehouse' ? 'server' : upstream;
   const entries = new Map<string, ProposedEntry>();
-  const leftOut = ambiguous.map((capability) => ({
-    capability,
-    why: 'it is listed twice, with different definitions',
-  }));
+  const twice = 'it is listed twice, with different definitions';
+  const leftOut = ambiguous.map((capability) => ({ capability, why: twice }));
   const writing = new Set<string>();
   for (const { capability, definition } of definitions) {
     const { kind, name, template } = capability;
@@ -49,20 +47,15 @@ export function propose(upstream: string, { definitions, ambiguous }: Snapshot):
     const permission = declaredPermission(definition) ?? `${prefix}:${level ?? 'write'}`;
     if (level !== undefined && level !== 'read') writing.add(permission);
     const description = [definition.description, definition.title].find((each) => typeof each === 'string');
-    // Two templates can come to one key. Then the permission that a reader lacks is the one that stands.
+    // Two templates can come to one key. The stricter permission, which a reader lacks, then wins.
     const identity = keyOf({ kind, name: key });
     if (!entries.has(identity) || !READING.test(permission))
       entries.set(identity, { kind, key, permission, description });
   }
   const editor = [...new Set([...entries.values()].map(({ permission }) => permission))].sort();
-  return {
-    entries: [...entries.values()].sort((a, b) => compareText(a.key, b.key)),
-    leftOut,
-    roles: {
-      reader: editor.filter((permission) => READING.test(permission) && !writing.has(permission)),
-      editor,
-    },
-  };
+  const reader = editor.filter((permission) => READING.test(permission) && !writing.has(permission));
+  const sorted = [...entries.values()].sort((a, b) => compareText(a.key, b.key));
+  return { entries: sorted, leftOut, roles: { reader, editor } };
 }
 
 export function declaredPermission(definition: JsonObject): string | undefined {
@@ -70,7 +63,7 @@ export function declaredPermission(definition: JsonObject): string | undefined {
   return typeof declared === 'string' && DECLARABLE.test(declared) ? declared : undefined;
 }
 
-/** `undefined` for a tool that does not say. */
+/** What a capability may do, going by its hints. It is `undefined` for a tool that has none. */
 function levelOf(kind: Kind, definition: JsonObject): 'read' | 'write' | 'destructive' | undefined {
   if (kind !== 'tool') return 'read';
   const readOnly = valueAt(definition, ['annotations', 'readOnlyHint']);
@@ -80,12 +73,6 @@ function levelOf(kind: Kind, definition: JsonObject): 'read' | 'write' | 'destru
   return readOnly === false || destructive === false ? 'write' : undefined;
 }
 
-const spellings = {
-  tool: new CapabilityTable('tool', []),
-  prompt: new CapabilityTable('prompt', []),
-  resource: new CapabilityTable('resource', []),
-};
-
 function whyUnfit({ kind, name, template }: Capability, key: string): string | undefined {
   if (key.replaceAll(/[^ -~]|["'\\]/g, '\\u0000').length > MAX_KEY_LENGTH)
     return 'its name is too long for a key';
@@ -94,5 +81,5 @@ function whyUnfit({ kind, name, template }: Capability, key: string): string | u
     return 'an entry with its name would be read as a pattern';
   if (key !== key.trim() || key === '__proto__' || key === '<<') return 'its name cannot be a key';
   if (kind === 'resource' && /[{}*]/.test(key)) return new UriPattern(key).fault;
-  return spellings[kind].formsOf(key) ? undefined : 'no request may use its name';
+  return new CapabilityTable(kind, []).formsOf(key) ? undefined : 'no request may use its name';
 }

@@ -23,7 +23,7 @@ const HEADINGS = {
   ambiguous: 'listed twice with different definitions, so it cannot be pinned',
 };
 
-/** Compared as the gateway compares them. */
+/** The differences between the lock and the server, found by the gateway's own comparison. */
 export function changesOf(before: Pinned | undefined, after: Snapshot): PinChange[] {
   const [pinned, live] = [formsOf(before), formsOf(after)];
   const changes: PinChange[] = [];
@@ -34,12 +34,8 @@ export function changesOf(before: Pinned | undefined, after: Snapshot): PinChang
   for (const [key, { label }] of new Map([...pinned, ...live])) {
     const [was, is] = [pinned.get(key)?.form, live.get(key)?.form];
     if (canonicalJson(was) === canonicalJson(is)) continue;
-    changes.push({
-      change: was ? (is ? 'changed' : 'absent') : 'new',
-      capability: label,
-      pinned: was,
-      live: is,
-    });
+    const change = was ? (is ? 'changed' : 'absent') : 'new';
+    changes.push({ change, capability: label, pinned: was, live: is });
   }
   return changes.sort((a, b) => compareText(a.capability, b.capability));
 }

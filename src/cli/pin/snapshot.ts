@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { Pinned } from '../../config/lock.ts';
+import { KINDS } from '../../core/capability.ts';
 import type { Capability } from '../../core/capability.ts';
 import { Keyring } from '../../core/keyring.ts';
 import { describeError } from '../../core/log.ts';
@@ -19,9 +20,9 @@ export interface Snapshot extends Pinned {
 interface SnapshotOptions {
   readonly publicUrl: string;
   readonly folder: string;
-  /** Only an upstream that is sent the signed principal needs one. */
+  /** The keyring is needed only for an upstream that is sent the signed principal. */
   readonly keyring?: Keyring | undefined;
-  /** How this command takes a credential. */
+  /** Advice on how to give the running command a credential. */
   readonly credentialHint: string;
 }
 
@@ -64,30 +65,23 @@ const rootOf = (error: unknown): unknown =>
 const oneLine = (text: string) => text.slice(0, MAX_ERROR_LENGTH).replaceAll(/\s+/g, ' ').replace(/\.$/, '');
 
 function snapshotOf({ instructions, definitions }: Listing): Snapshot {
-  const first = new Map<string, Listing['definitions'][number]>();
-  const ambiguous = new Map<string, Capability>();
-  for (const each of definitions) {
-    const identity = identityOf(each.capability);
-    const other = first.get(identity);
-    if (!other) first.set(identity, each);
-    else if (isPinnable(each.capability) && digestOf(other.definition) !== digestOf(each.definition))
-      ambiguous.set(identity, each.capability);
-  }
+  const groups = [...Map.groupBy(definitions, ({ capability }) => identityOf(capability)).values()];
+  const { agreed = [], ambiguous = [] } = Object.groupBy(groups, (group) => {
+    const digests = group.map(({ capability, definition }) => isPinnable(capability) && digestOf(definition));
+    return new Set(digests).size > 1 ? 'ambiguous' : 'agreed';
+  });
   return {
     instructions: instructions || undefined,
-    definitions: [...first].flatMap(([identity, each]) => (ambiguous.has(identity) ? [] : [each])),
-    ambiguous: [...ambiguous.values()],
+    definitions: agreed.flatMap((group) => group.slice(0, 1)),
+    ambiguous: ambiguous.flatMap(([first]) => first?.capability ?? []),
   };
 }
 
-/** As in `13 tools, 4 prompts, 2 templates`. */
+/** A summary such as `13 tools, 4 prompts, 2 templates`. */
 export function summaryOf({ definitions, instructions }: Pinned): string {
-  const count = (kind: string) =>
-    definitions.filter(({ capability }) => capability.kind === kind && isPinnable(capability)).length;
-  const counts = [
-    plural(count('tool'), 'tool'),
-    plural(count('prompt'), 'prompt'),
-    plural(count('resource'), 'template'),
-  ];
+  const pinned = definitions.map(({ capability }) => capability).filter(isPinnable);
+  const counts = KINDS.map((kind) =>
+    plural(pinned.filter((each) => each.kind === kind).length, kind === 'resource' ? 'template' : kind),
+  );
   return counts.join(', ') + (instructions ? ' and the instructions' : '');
 }

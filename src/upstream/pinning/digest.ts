@@ -6,10 +6,10 @@ import type { Json, JsonObject } from '../../core/json.ts';
 
 const TASK_SUPPORT = /^\{("taskSupport":"(forbidden|optional|required)")?\}$/;
 
-/** Plain resources are data, which comes and goes. */
+/** Plain resources are not pinned: they are data, which changes without a release of the server. */
 export const isPinnable = ({ kind, template }: Capability) => kind !== 'resource' || template === true;
 
-/** Unlike a label, it is never the same for a prompt and for a tool whose name starts with `prompt:`. */
+/** A map key. Unlike a label, it tells the prompt `a` from a tool named `prompt:a`. */
 export const keyOf = ({ kind, name }: Capability) => `${kind}:${name}`;
 
 /** Every member of a definition, known or not, less what an SDK rewrites from one era to the other. */
@@ -17,18 +17,17 @@ export function pinnedForm(definition: JsonObject): JsonObject {
   return Object.fromEntries(
     Object.entries(definition).flatMap(([member, value]) => {
       if (value === null || value === undefined) return [];
-      // 2026-07-28 has no `execution`. One that holds anything more is covered, so that no text can hide there.
+      // 2026-07-28 has no `execution`. Any other value of it is pinned, so that no text can hide there.
       if (member === 'execution' && TASK_SUPPORT.test(canonicalJson(value))) return [];
       return [[member, member === 'outputSchema' ? unwrapped(value) : value]];
     }),
   );
 }
 
-export function digestOf(definition: JsonObject): string {
-  return hash('sha256', canonicalJson(pinnedForm(definition)), 'base64url');
-}
+export const digestOf = (definition: JsonObject) =>
+  hash('sha256', canonicalJson(pinnedForm(definition)), 'base64url');
 
-/** Before 2026-07-28 an output had to be an object, so servers show those clients any other as `{ result }`. */
+/** Before 2026-07-28 an output had to be an object, so servers wrap any other schema for those clients as `{ result }`. */
 function unwrapped(schema: Json): Json {
   const result = valueAt(schema, ['properties', 'result']);
   if (!isObject(result) || result.type === 'object') return schema;

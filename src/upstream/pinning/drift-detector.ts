@@ -1,9 +1,10 @@
 import { randomUUID } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
 import type { Capability } from '../../core/capability.ts';
 import type { JsonObject } from '../../core/json.ts';
 import type { Listing } from '../listing.ts';
 import { digestOf, isPinnable, keyOf } from './digest.ts';
-import { DriftBook, INSTRUCTIONS } from './drift-records.ts';
+import { DriftRecords, INSTRUCTIONS } from './drift-records.ts';
 import { Relister } from './relister.ts';
 import type { ListingSource } from './relister.ts';
 import { DriftReport } from './drift-report.ts';
@@ -11,14 +12,16 @@ import type { ReportServices } from './drift-report.ts';
 import { TemplateInstances } from './templates.ts';
 import type { Pins } from './pins.ts';
 
-/** What a reload can change. */
+/** The settings of a detector that a reload can change. */
 export interface PinSettings {
   readonly pinned: Omit<Listing, 'version'> & { readonly resets?: number | undefined };
   readonly source: ListingSource;
   readonly relistEvery: number;
 }
 
-/** Holds one upstream to its part of the lock file. It outlives reloads, and so does the drift that it has seen. */
+type DetectorServices = ReportServices & { readonly onChange: () => void };
+
+/** Compares one upstream with its part of the lock file. A detector outlives reloads, with the drift that it has seen. */
 export class DriftDetector implements Pins {
   version = randomUUID();
   #digests: ReadonlyMap<string, string> = new Map();
@@ -28,29 +31,24 @@ export class DriftDetector implements Pins {
   readonly #confirmed = new Map<string, string>();
   #announcement: NodeJS.Immediate | undefined;
   readonly #report: DriftReport;
-  readonly #book: DriftBook;
+  readonly #records: DriftRecords;
   readonly #relister: Relister;
   #settings: PinSettings;
-  readonly #services: ReportServices & { readonly onChange: () => void };
+  readonly #services: DetectorServices;
 
-  constructor(settings: PinSettings, services: ReportServices & { readonly onChange: () => void }) {
+  constructor(settings: PinSettings, services: DetectorServices) {
     this.#settings = settings;
     this.#services = services;
     const { source, relistEvery, pinned } = settings;
     this.#report = new DriftReport(source.name, services);
-    this.#book = new DriftBook(this.#report, () => this.#changed());
-    this.#relister = new Relister(
-      source,
-      relistEvery,
-      services.log,
-      (listing) => this.#judge(listing),
-      () => this.#changed(),
-    );
+    this.#records = new DriftRecords(this.#report, () => this.#changed());
+    const events = { onListing: (all: Listing) => this.#compare(all), onSettled: () => this.#changed() };
+    this.#relister = new Relister(source, relistEvery, { log: services.log, ...events });
     this.#pin(pinned, digestsOf(pinned));
   }
 
   get drifted(): string[] {
-    return this.#book.labels;
+    return this.#records.labels;
   }
 
   /** Resolves once the first listing has worked or failed. */
@@ -64,11 +62,8 @@ export class DriftDetector implements Pins {
     Object.assign(this.#relister, { source, interval: relistEvery });
     const digests = digestsOf(pinned);
     const reset = (pinned.resets ?? 0) > (before.pinned.resets ?? 0);
-    const same =
-      digests.size === this.#digests.size &&
-      [...digests].every(([key, digest]) => this.#digests.get(key) === digest);
-    if (reset) this.#book.reset();
-    if (reset || !same) {
+    if (reset) this.#records.reset();
+    if (reset || !isDeepStrictEqual(digests, this.#digests)) {
       this.#pin(pinned, digests);
       this.#changed();
       this.#relister.listNext();
@@ -76,17 +71,17 @@ export class DriftDetector implements Pins {
   }
 
   allows(capability: Capability): boolean {
-    return (this.#relister.settled || this.#isConfirmed(capability)) && this.#trusts(capability);
+    return (this.#relister.settled || this.#isConfirmed(capability)) && this.#matchesLock(capability);
   }
 
   awaitsListing(capability: Capability): boolean {
-    return this.#trusts(capability) && !this.allows(capability);
+    return this.#matchesLock(capability) && !this.allows(capability);
   }
 
   shows(capability: Capability, definition: JsonObject): boolean {
     if (isPinnable(capability)) this.#seenByClient(capability, digestOf(definition));
     else this.#instances.listed(capability.name);
-    return this.#trusts(capability);
+    return this.#matchesLock(capability);
   }
 
   showsInstructions(instructions: string): boolean {
@@ -103,9 +98,9 @@ export class DriftDetector implements Pins {
     this.#report.flush();
   }
 
-  #trusts(capability: Capability): boolean {
-    if (isPinnable(capability)) return this.#book.trusts(keyOf(capability));
-    if (this.#instancesAreStale) this.#instances.doubt(this.#book.templates);
+  #matchesLock(capability: Capability): boolean {
+    if (isPinnable(capability)) return this.#records.matchesLock(keyOf(capability));
+    if (this.#instancesAreStale) this.#instances.setDrifted(this.#records.templates);
     this.#instancesAreStale = false;
     return this.#instances.allows(capability.name);
   }
@@ -117,33 +112,33 @@ export class DriftDetector implements Pins {
     return this.#confirmed.has(key) && this.#confirmed.get(key) === this.#digests.get(key);
   }
 
-  /** Says whether it differs from the lock. */
+  /** Records a definition that a client was sent, and says whether it differs from the lock. */
   #seenByClient(capability: Capability | undefined, digest: string): boolean {
-    const known = this.#book.size;
-    const key = this.#book.see(capability, digest, 'client');
+    const known = this.#records.size;
+    const key = this.#records.observe(capability, digest, 'client');
     if (capability && key === undefined && !this.#relister.settled)
       this.#confirmed.set(keyOf(capability), digest);
-    if (this.#book.size > known) this.#relister.listSoon();
+    if (this.#records.size > known) this.#relister.listSoon();
     return key !== undefined;
   }
 
   #pin({ definitions }: PinSettings['pinned'], digests: ReadonlyMap<string, string>): void {
     this.#digests = digests;
     this.#instances = new TemplateInstances(definitions);
-    this.#book.pin(digests, this.#relister.working);
+    this.#records.pin(digests, this.#relister.working);
   }
 
-  #judge({ instructions, definitions }: Listing): void {
+  #compare({ instructions, definitions }: Listing): void {
     const listed = new Set([INSTRUCTIONS]);
-    const drifted = [instructions && this.#book.see(undefined, digestOf({ instructions }), 'gateway')];
+    const drifted = [instructions && this.#records.observe(undefined, digestOf({ instructions }), 'gateway')];
     for (const { capability, definition } of definitions) {
       listed.add(keyOf(capability));
-      drifted.push(this.#book.see(capability, digestOf(definition), 'gateway'));
+      drifted.push(this.#records.observe(capability, digestOf(definition), 'gateway'));
     }
-    this.#book.withdraw(listed, new Set(drifted.filter((key) => key !== undefined)));
+    this.#records.clearReverted(listed, new Set(drifted.filter((key) => key !== undefined)));
   }
 
-  /** One list can hold thousands of changes, and open streams are told once. */
+  /** Open streams are told once per turn of the event loop, since one list can hold thousands of changes. */
   #changed(): void {
     this.version = randomUUID();
     this.#instancesAreStale = true;

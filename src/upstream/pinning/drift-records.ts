@@ -9,7 +9,7 @@ import type { DriftedTemplates } from './templates.ts';
 /** Who was shown a definition: the gateway in a listing of its own, or a client. */
 export type SeenBy = 'gateway' | 'client';
 
-/** These stand where a capability's key does, and are their own labels. */
+/** Keys for drift that belongs to no one capability. Each is also its own label. */
 export const INSTRUCTIONS = 'server:instructions';
 const MORE_NAMES = 'server:more-names';
 const MORE_TEMPLATES = 'server:more-templates';
@@ -22,16 +22,16 @@ const SEVERAL = 'several';
 interface DriftRecord {
   readonly capability: Capability | undefined;
   readonly label: string;
-  /** What the lock held for it at the time. */
+  /** The digest that the lock held when the drift was seen. */
   pinned: string | undefined;
-  latest: string;
-  shownToGateway: string | undefined;
-  /** A form that only clients were shown. While there is one, the gateway's own listings prove nothing. */
-  shownOnlyToClients: string | undefined;
+  latest?: string;
+  shownToGateway?: string;
+  /** A digest that only clients were sent. While it is set, a clean listing by the gateway does not end the drift. */
+  shownOnlyToClients?: string | undefined;
 }
 
 /** What has been seen to differ from the lock on one upstream, in bounded memory. */
-export class DriftBook {
+export class DriftRecords {
   readonly #drifts = new Map<string, DriftRecord>();
   /** The pinned tools and prompts that are refused, case folded, since a server may not tell spellings apart. */
   readonly #blocked = new Set<string>();
@@ -40,9 +40,9 @@ export class DriftBook {
   #newNames = 0;
   #newTemplates = 0;
   readonly #report: DriftReport;
-  /** Is called when something that was allowed may now be refused, or the reverse. */
   readonly #onChange: () => void;
 
+  /** `onChange` is called when something that was allowed may now be refused, or the reverse. */
   constructor(report: DriftReport, onChange: () => void) {
     this.#report = report;
     this.#onChange = onChange;
@@ -53,7 +53,7 @@ export class DriftBook {
   }
 
   get labels(): string[] {
-    return [...this.#drifts.values()].map(({ label }) => label);
+    return Array.from(this.#drifts.values(), ({ label }) => label);
   }
 
   get templates(): DriftedTemplates {
@@ -65,34 +65,31 @@ export class DriftBook {
     return { changed: names(true), added: names(false), more: this.#drifts.has(MORE_TEMPLATES) };
   }
 
-  /** Whether it is in the lock and nothing speaks against it. */
-  trusts(key: string): boolean {
+  /** Whether a key is pinned, and neither it nor another spelling of it has drifted. */
+  matchesLock(key: string): boolean {
     if (!this.#digests.has(key)) return false;
     return this.#drifts.size === 0 || !(this.#drifts.has(key) || this.#blocked.has(foldCase(key)));
   }
 
-  /** Takes note of a definition, or of the instructions. Gives the key under which it has drifted, if it has. */
-  see(capability: Capability | undefined, digest: string, witness: SeenBy): string | undefined {
+  /** Compares a definition, or the instructions, with the lock. Returns the key of its drift record, if it differs. */
+  observe(capability: Capability | undefined, digest: string, seenBy: SeenBy): string | undefined {
     const key = capability ? keyOf(capability) : INSTRUCTIONS;
     if (this.#digests.get(key) === digest) return undefined;
     if (!capability || this.#drifts.has(key) || this.#hasRoomFor(key, capability))
-      return this.#note(key, capability, digest, witness);
+      return this.#record(key, capability, digest, seenBy);
     const more = capability.template ? MORE_TEMPLATES : MORE_NAMES;
-    return this.#note(more, undefined, more, witness);
+    return this.#record(more, undefined, more, seenBy);
   }
 
-  /**
-   * After a whole listing of the gateway's own. A change that the gateway itself was shown, and that the server
-   * has taken back, is over. A pinned definition that is only absent stays as it was.
-   */
-  withdraw(listed: ReadonlySet<string>, stillDrifted: ReadonlySet<string>): void {
+  /** Ends the drift that a complete listing shows to be reverted. A pinned definition that is only absent keeps its own. */
+  clearReverted(listed: ReadonlySet<string>, stillDrifted: ReadonlySet<string>): void {
     this.#clear((key, { pinned, shownOnlyToClients }) => {
       const gone = pinned === undefined || listed.has(key);
       return gone && !stillDrifted.has(key) && shownOnlyToClients === undefined;
     });
   }
 
-  /** Takes another lock. `willList` says that a listing follows, which can settle what is unsure now. */
+  /** Switches to a new lock. With `willList`, drift that the new lock may or may not cover is left to the next listing. */
   pin(digests: ReadonlyMap<string, string>, willList: boolean): void {
     this.#digests = digests;
     this.#pinnedFolded = new Set([...digests.keys()].map(foldCase));
@@ -117,10 +114,10 @@ export class DriftBook {
     return this.#newNames < MAX_NEW_NAMES || (this.#pinnedFolded.has(folded) && !this.#blocked.has(folded));
   }
 
-  #note(key: string, capability: Capability | undefined, digest: string, witness: SeenBy): string {
-    const drift = this.#drifts.get(key) ?? this.#open(key, capability);
+  #record(key: string, capability: Capability | undefined, digest: string, seenBy: SeenBy): string {
+    const drift = this.#drifts.get(key) ?? this.#create(key, capability);
     drift.latest = digest;
-    if (witness === 'gateway') {
+    if (seenBy === 'gateway') {
       drift.shownToGateway = digest;
       if (drift.shownOnlyToClients === digest) drift.shownOnlyToClients = undefined;
     } else if (drift.shownToGateway !== digest) {
@@ -129,24 +126,17 @@ export class DriftBook {
     return key;
   }
 
-  #open(key: string, capability: Capability | undefined): DriftRecord {
+  #create(key: string, capability: Capability | undefined): DriftRecord {
     const label = (capability ? capabilityLabel(capability) : key).slice(0, MAX_LABEL_LENGTH);
     const pinned = this.#digests.get(key);
-    const drift = {
-      capability,
-      label,
-      pinned,
-      latest: '',
-      shownToGateway: undefined,
-      shownOnlyToClients: undefined,
-    };
+    const drift = { capability, label, pinned };
     this.#drifts.set(key, drift);
     this.#report.add(pinned ? 'changed' : 'new', capability?.kind, label);
     if (this.#count(key, drift)) this.#onChange();
     return drift;
   }
 
-  /** Says whether the drift refuses anything. A new tool does not: it was refused before it was seen. */
+  /** Counts a record, and says whether it refuses anything more. A new tool was refused before it was seen. */
   #count(key: string, { capability, pinned }: DriftRecord): boolean {
     if (!capability) return key === MORE_TEMPLATES;
     if (capability.template) {
@@ -160,12 +150,6 @@ export class DriftBook {
     return true;
   }
 
-  #recount(): void {
-    this.#blocked.clear();
-    this.#newNames = this.#newTemplates = 0;
-    for (const [key, drift] of this.#drifts) this.#count(key, drift);
-  }
-
   #clear(isOver: (key: string, drift: DriftRecord) => boolean): void {
     const refusing = () => this.#blocked.size + this.#drifts.size - this.#newNames;
     const before = refusing();
@@ -174,7 +158,9 @@ export class DriftBook {
       this.#drifts.delete(key);
       this.#report.add('cleared', drift.capability?.kind, drift.label);
     }
-    this.#recount();
+    this.#blocked.clear();
+    this.#newNames = this.#newTemplates = 0;
+    for (const [key, drift] of this.#drifts) this.#count(key, drift);
     if (refusing() !== before) this.#onChange();
   }
 }

@@ -4,7 +4,7 @@ import { HOUR, MINUTE } from '../../core/clock.ts';
 import type { Clock } from '../../core/clock.ts';
 import type { Log } from '../../core/log.ts';
 
-export type DriftReason = 'changed' | 'new' | 'cleared';
+type DriftReason = 'changed' | 'new' | 'cleared';
 
 export interface ReportServices {
   readonly audit: Audit;
@@ -12,7 +12,7 @@ export interface ReportServices {
   readonly clock: Clock;
 }
 
-/** For each reason, so that invented names cannot crowd out a real change. */
+/** The limit is per reason, so that invented names cannot crowd out a real change. */
 const RECORDS_PER_HOUR = 100;
 
 const MESSAGES = {

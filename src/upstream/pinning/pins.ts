@@ -9,9 +9,9 @@ export interface Pins {
   readonly drifted: readonly string[];
   /** Whether a capability may be used, going by all that has been seen of its definition. */
   allows(capability: Capability): boolean;
-  /** Whether all that stands against a capability is that the upstream has not been listed yet. */
+  /** Whether a capability is refused only because the upstream has not been listed yet. */
   awaitsListing(capability: Capability): boolean;
-  /** Takes note of a definition on its way to a client, and says whether it may be shown. */
+  /** Records a definition on its way to a client, and says whether it may be shown. */
   shows(capability: Capability, definition: JsonObject): boolean;
   showsInstructions(instructions: string): boolean;
   /** The upstream said that one of its lists has changed. */

@@ -4,14 +4,14 @@ import type { Log } from '../../core/log.ts';
 import { ListingRefused, listUpstream } from '../listing.ts';
 import type { Lister, Listing } from '../listing.ts';
 
-/** Notifications come in bursts, one for each list or even for each tool. */
+/** `list_changed` notifications come in bursts, one for each list or even for each tool. */
 const DEBOUNCE_MS = 50;
-const LEAST_REST = 2 * SECOND;
-/** A server that is down may be in the middle of a release, so it is tried again soon. One that refuses is not. */
-const LONGEST_RETRY = 4 * SECOND;
+const MIN_PAUSE = 2 * SECOND;
+/** A server that is down may be in the middle of a release, so retries stay frequent unless it refuses the gateway. */
+const MAX_RETRY_DELAY = 4 * SECOND;
 const DEADLINE = 30 * SECOND;
-/** What a busy server answers, or a router that has none behind it yet. Neither speaks of the credential. */
-const PASSING_STATUSES = new Set([404, 408, 429]);
+/** The 4xx statuses of a busy server, or of a router with no server behind it yet. They do not reject the credential. */
+const TRANSIENT_STATUSES = new Set([404, 408, 429]);
 
 export interface ListingSource {
   readonly name: string;
@@ -19,7 +19,13 @@ export interface ListingSource {
   readonly lister: Lister | undefined;
 }
 
-/** Lists one upstream in the background: one listing at a time, with a rest after each, however often it is asked. */
+interface RelisterServices {
+  readonly log: Log;
+  readonly onListing: (listing: Listing) => void;
+  readonly onSettled: () => void;
+}
+
+/** Lists one upstream in the background: one listing at a time, with a pause after each, however often it is asked. */
 export class Relister {
   /** Whether the last listing worked. */
   working = false;
@@ -27,50 +33,40 @@ export class Relister {
   settled = false;
   #failures = 0;
   #retryIn = Infinity;
-  #restUntil = 0;
-  #asked = false;
+  #pausedUntil = 0;
+  #requested = false;
   #timer: NodeJS.Timeout | undefined;
   #running: Promise<void> | undefined;
   readonly #closed = new AbortController();
   source: ListingSource;
   interval: number;
-  readonly #log: Log;
-  readonly #onListing: (listing: Listing) => void;
-  readonly #onSettled: () => void;
+  readonly #services: RelisterServices;
 
-  constructor(
-    source: ListingSource,
-    interval: number,
-    log: Log,
-    onListing: (listing: Listing) => void,
-    onSettled: () => void,
-  ) {
+  constructor(source: ListingSource, interval: number, services: RelisterServices) {
     this.source = source;
     this.interval = interval;
-    this.#log = log;
-    this.#onListing = onListing;
-    this.#onSettled = onSettled;
+    this.#services = services;
   }
 
-  /** It never rejects. */
+  /** Starts a listing unless one is running. The promise never rejects. */
   listNow(): Promise<void> {
     clearTimeout(this.#timer);
-    this.#asked = false;
+    this.#requested = false;
     return (this.#running ??= this.#list().then(() => {
       this.#running = undefined;
-      this.#listIn(this.#asked ? 0 : Math.min(this.interval, this.#retryIn));
+      this.#listIn(this.#requested ? 0 : Math.min(this.interval, this.#retryIn));
     }));
   }
 
-  /** For an operator's change, which need not wait for the rest to end. */
+  /** Lists without waiting for the pause to end, since an operator has changed the lock. */
   listNext(): void {
-    if (this.#running) this.#asked = true;
+    if (this.#running) this.#requested = true;
     else void this.listNow();
   }
 
   listSoon(): void {
-    if (this.#asked) return;
-    this.#asked = true;
+    if (this.#requested) return;
+    this.#requested = true;
     if (!this.#running) this.#listIn(DEBOUNCE_MS);
   }
 
@@ -83,43 +79,43 @@ export class Relister {
   #settle(): void {
     if (this.settled) return;
     this.settled = true;
-    this.#onSettled();
+    this.#services.onSettled();
   }
 
   #listIn(delay: number): void {
     clearTimeout(this.#timer);
     if (this.#closed.signal.aborted) return;
-    const wait = Math.max(delay, this.#restUntil - performance.now());
+    const wait = Math.max(delay, this.#pausedUntil - performance.now());
     this.#timer = setTimeout(() => void this.listNow(), wait).unref();
   }
 
   async #list(): Promise<void> {
     const { name, lister } = this.source;
+    const { log, onListing } = this.#services;
     const { signal } = this.#closed;
     const started = performance.now();
     try {
-      if (lister)
-        this.#onListing(await listUpstream(lister, { signal, deadline: DEADLINE, resources: false }));
+      if (lister) onListing(await listUpstream(lister, { signal, deadline: DEADLINE, resources: false }));
       this.working = lister !== undefined;
       this.#settle();
-      if (this.#failures > 0) this.#log.info({ upstream: name }, 'the upstream can be listed again');
+      if (this.#failures > 0) log.info({ upstream: name }, 'the upstream can be listed again');
       this.#failures = 0;
       this.#retryIn = Infinity;
     } catch (error) {
       this.working = false;
       const refused =
-        error instanceof ListingRefused && error.status < 500 && !PASSING_STATUSES.has(error.status);
+        error instanceof ListingRefused && error.status < 500 && !TRANSIENT_STATUSES.has(error.status);
       if (refused) this.#settle();
-      this.#retryIn = Math.min((SECOND / 2) * 2 ** this.#failures, refused ? Infinity : LONGEST_RETRY);
+      this.#retryIn = Math.min((SECOND / 2) * 2 ** this.#failures, refused ? Infinity : MAX_RETRY_DELAY);
       if (this.#failures++ === 0 && !signal.aborted) {
         const message = this.settled
           ? 'the upstream cannot be listed, so drift shows only in the lists that clients ask for'
           : "the upstream cannot be listed yet, so only what a client's list has shown unchanged may be used";
-        this.#log.warn({ upstream: name, error: describeError(error).slice(0, 500) }, message);
+        log.warn({ upstream: name, error: describeError(error).slice(0, 500) }, message);
       }
     }
     const now = performance.now();
-    const rest = Math.max(this.#failures > 0 ? 0 : LEAST_REST, SECOND / 2, 4 * (now - started));
-    this.#restUntil = now + Math.min(this.interval, rest);
+    const pause = Math.max(this.#failures > 0 ? 0 : MIN_PAUSE, SECOND / 2, 4 * (now - started));
+    this.#pausedUntil = now + Math.min(this.interval, pause);
   }
 }

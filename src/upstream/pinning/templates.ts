@@ -5,30 +5,30 @@ import { patternOfTemplate, UriPattern } from '../../mcp/uri-pattern.ts';
 import { looseForms, MAX_URI_LENGTH } from '../../mcp/uri.ts';
 import type { Listing } from '../listing.ts';
 
-/** The templates whose instances are in doubt. */
+/** The URI templates that differ from the lock. */
 export interface DriftedTemplates {
   readonly changed: readonly string[];
   readonly added: readonly string[];
-  /** There are more new ones than are kept. */
+  /** Whether the server has more new templates than are tracked. */
   readonly more: boolean;
 }
 
-/** Plain ASCII only: an escape or a letter could read otherwise once more follows it. */
+/** A template's literal prefix ends at an escape or a non-ASCII letter, whose normal form can depend on what follows. */
 const LITERAL_START = /^[!-$&-z]{0,256}/;
 
 /**
- * How each loose form of a template's instances starts. A template in doubt is never compiled: the server
+ * The prefixes of a template's instances, in each loose form. A drifted template is never compiled: the server
  * chooses what matching it would cost, and may expand it more freely than a pattern would.
  */
-function startsOf(template: string): string[] {
+function prefixesOf(template: string): string[] {
   const start = LITERAL_START.exec(template)?.[0].replace(/\.+$/, '') ?? '';
   return [start, ...(looseForms(start) ?? [''])].map(foldCase);
 }
 
 /** Says which URIs a template that has drifted could be serving. */
 export class TemplateInstances {
-  readonly #pinned: { readonly template: Capability; readonly pattern: UriPattern }[] = [];
-  readonly #noted = new Set<string>();
+  readonly #pinned = new Map<Capability, UriPattern>();
+  readonly #inLock = new Set<string>();
   readonly #listed = new LRUCache<string, true>({
     maxSize: 4_000_000,
     sizeCalculation: (_, uri) => uri.length + 100,
@@ -40,43 +40,35 @@ export class TemplateInstances {
   constructor(pinned: Listing['definitions']) {
     for (const { capability } of pinned) {
       if (capability.template)
-        this.#pinned.push({
-          template: capability,
-          pattern: new UriPattern(patternOfTemplate(capability.name)),
-        });
-      else if (capability.kind === 'resource') this.#noted.add(capability.name);
+        this.#pinned.set(capability, new UriPattern(patternOfTemplate(capability.name)));
+      else if (capability.kind === 'resource') this.#inLock.add(capability.name);
     }
   }
 
-  doubt({ changed, added, more }: DriftedTemplates): void {
-    this.#changed = changed.flatMap(startsOf);
-    this.#added = added.flatMap(startsOf);
+  setDrifted({ changed, added, more }: DriftedTemplates): void {
+    this.#changed = changed.flatMap(prefixesOf);
+    this.#added = added.flatMap(prefixesOf);
     this.#more = more;
   }
 
-  /** The server has listed this URI as a plain resource. */
+  /** Records that the server has listed a URI as a plain resource. */
   listed(uri: string): void {
     if (uri.length <= MAX_URI_LENGTH) this.#listed.set(uri, true);
   }
 
   /** Whether the server has listed this URI, or it fits a pinned template that `wasSeen`. */
   isAccountedFor(uri: string, wasSeen: (template: Capability) => boolean): boolean {
-    return (
-      this.#listed.has(uri) ||
-      this.#pinned.some(({ template, pattern }) => wasSeen(template) && pattern.matches(uri))
-    );
+    if (this.#listed.has(uri)) return true;
+    return this.#pinned.entries().some(([template, pattern]) => wasSeen(template) && pattern.matches(uri));
   }
 
   allows(uri: string): boolean {
     if (this.#changed.length + this.#added.length === 0 && !this.#more) return true;
     const forms = [uri, ...(looseForms(uri) ?? [])].map(foldCase);
-    // What refuses takes every spelling that a server might; what excuses takes only the exact one.
+    // A drifted template matches every spelling that a server might accept; a pinned one matches only the exact URI.
     const couldServe = (start: string) => forms.some((form) => form.startsWith(start));
     if (this.#changed.some(couldServe)) return false;
-    if (this.#noted.has(uri) || this.#listed.has(uri)) return true;
-    return (
-      this.#pinned.some(({ pattern }) => pattern.matches(uri)) ||
-      !(this.#more || this.#added.some(couldServe))
-    );
+    if (this.#inLock.has(uri) || this.isAccountedFor(uri, () => true)) return true;
+    return !this.#more && !this.#added.some(couldServe);
   }
 }

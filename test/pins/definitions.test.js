@@ -147,7 +147,7 @@ describe('resources', () => {
     expect(await statusOf(alice.read('case://e/1'))).toBe(200);
   });
 
-  test('a new template is judged by how it starts, whatever follows', async () => {
+  test('a new template is matched by how it starts, whatever follows', async () => {
     const uriTemplate = `case://long/${'{a}x'.repeat(500)}y`;
     const beforeStart = ({ offer }) => offer.resourceTemplates.push({ uriTemplate, name: 'costly' });
     const { upstream, alice } = await startPinned({ cases }, { beforeStart });
