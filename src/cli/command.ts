@@ -11,7 +11,7 @@ interface CommandDefinition {
   readonly name: string;
   readonly summary: string;
   readonly examples: readonly string[];
-  /** It reports something, so it takes `--json`. */
+  /** Whether the command prints a report, and so takes `--json`. */
   readonly reports?: boolean;
 }
 
@@ -31,13 +31,13 @@ export function defineCommand(
   return reports ? command.option('--json', 'print the report as JSON') : command;
 }
 
-/** A flag that may be repeated, and whose names stand between commas or spaces. */
+/** Parses a repeatable flag whose value is a list of names, separated by commas or spaces. */
 export const namesFlag = (written: string, earlier: string[] = []) => [
   ...earlier,
   ...written.split(/[\s,]+/).filter(Boolean),
 ];
 
-/** An unknown name is wrong usage. It is not repeated, since it may be a token in the wrong place. */
+/** Exits with a usage error for an unknown upstream. The name is not echoed, since it may be a misplaced token. */
 export function requireUpstream(command: Command, name: string, all: readonly string[]): void {
   if (all.includes(name)) return;
   command.error(

@@ -4,13 +4,11 @@ import { Command, CommanderError } from 'commander';
 import { describeError } from '../core/log.ts';
 import { EXIT, printError } from './terminal.ts';
 
-const { version, description } = createRequire(import.meta.url)('../../package.json') as Record<
-  string,
-  string
->;
+const require = createRequire(import.meta.url);
+const manifest = require('../../package.json') as { version: string; description: string };
 const program = new Command('gatehouse')
-  .description(description ?? '')
-  .version(version ?? '')
+  .description(manifest.description)
+  .version(manifest.version)
   .showHelpAfterError('Add --help to see the usage.')
   .exitOverride();
 
@@ -32,7 +30,7 @@ const commands = new Map(
 const asked = commands.get(process.argv[2] ?? '');
 for (const load of asked ? [asked] : commands.values()) (await load()).register(program);
 
-// A reader such as `head` may leave early. The audit trail on stdout learns of that from its own writes.
+// A reader such as `head` may leave early. The audit trail's stdout sink sees that in its own writes.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
   if (error.code !== 'EPIPE') printError(describeError(error));
 });

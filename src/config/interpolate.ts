@@ -45,7 +45,7 @@ export function interpolate(root: unknown, folder: string): { value: unknown; pr
 /** Spares copying the parts that have nothing to fill in, which in a large policy are nearly all. */
 const hasReference = (value: unknown) => JSON.stringify(value ?? null).includes('${');
 
-/** A server chooses these names, so they may hold anything. */
+/** The names of capabilities are chosen by a server, so they may hold `${`. */
 const namesCapability = (path: Path) => path.length === 4 && path[0] === 'upstreams';
 
 function lookUp(reference: string, folder: string): string | Omit<Problem, 'path'> {

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { z } from 'zod';
 import { text } from '../core/options.ts';
-import type { Problem } from '../core/problem.ts';
+import type { Path, Problem } from '../core/problem.ts';
 import { compilePolicy } from '../policy/compile/compile.ts';
 import { entryOptions, guardOptions, policyShape, ruleOptions } from '../policy/options.ts';
 import type { Policy } from '../policy/policy.ts';
@@ -35,7 +35,7 @@ export interface Loaded {
 type Locked = ReturnType<typeof readLock>;
 const NO_LOCK: Locked = { lock: new Map(), faults: [] };
 
-/** All that is wrong with a file, at once. */
+/** Lists every problem in a config at once. */
 export class ConfigError extends Error {
   override readonly name = 'ConfigError';
   readonly problems: readonly LocatedProblem[];
@@ -69,13 +69,8 @@ function loadFile(file: string, locked: Locked): Loaded {
 
 /** Throws a `ConfigError`. An object's strings are taken as they are, without `${...}`. */
 export function loadConfig(value: unknown): Loaded {
-  return load(
-    value,
-    [],
-    undefined,
-    (path) => ({ file: ['config', ...path].join('.'), line: 0, column: 0 }),
-    NO_LOCK,
-  );
+  const locate = (path: Path) => ({ file: ['config', ...path].join('.'), line: 0, column: 0 });
+  return load(value, [], undefined, locate, NO_LOCK);
 }
 
 function load(
@@ -92,23 +87,15 @@ function load(
   const found = [
     ...invalid,
     ...checkLockNames(lock, Object.keys(config?.upstreams ?? {})),
-    ...(config && compiled ? [...crossChecks(config), ...compiled.problems] : checkRemains(value)),
+    ...(config && compiled ? [...crossChecks(config), ...compiled.problems] : checkValidPart(value)),
   ];
 
   const problems = locateAll([...unresolved, ...found.filter((problem) => !isUnresolved(problem))], locate);
   const folder = resolve(dirname(file ?? '.'));
   problems.push(...faults);
   if (!config || !compiled || problems.some((problem) => !problem.warning)) throw new ConfigError(problems);
-  const dataDir = resolve(folder, config.dataDir);
-  return {
-    config: { ...config, dataDir },
-    policy: compiled.policy,
-    file,
-    folder,
-    lock,
-    warnings: problems,
-    locate,
-  };
+  config.dataDir = resolve(folder, config.dataDir);
+  return { config, policy: compiled.policy, file, folder, lock, warnings: problems, locate };
 }
 
 const validEntries = z
@@ -119,7 +106,7 @@ const validEntries = z
   .catch({});
 
 /** The policy without its invalid rules, guards and entries, each of which keeps its place. */
-const remains = z.object({
+const validPart = z.object({
   issuers: z.array(z.object({ issuer: text })),
   admin: z.object({}).optional().catch({}),
   roles: policyShape.roles,
@@ -136,8 +123,8 @@ const remains = z.object({
   ),
 });
 
-/** So that one slip in the file's shape does not hide the faults in its policy until the next run. */
-function checkRemains(value: unknown): Problem[] {
-  const { data } = remains.safeParse(value);
+/** Checks the valid part of a policy, so that one schema error does not hide its other faults until the next run. */
+function checkValidPart(value: unknown): Problem[] {
+  const { data } = validPart.safeParse(value);
   return data ? compilePolicy(data).problems.filter((problem) => !problem.warning) : [];
 }

@@ -23,7 +23,7 @@ export function validate<Schema extends z.ZodType>(
   const result = schema.safeParse(value);
   if (result.success) return { data: result.data, problems: [] };
   const { issues } = result.error;
-  // What a map lacks as a whole, it most likely lacks because one of its keys is misspelt.
+  // A map's own refinement most likely fails because one of its keys is misspelt, so only the key is reported.
   const misspelt = new Set(
     issues.filter(({ code }) => code === 'unrecognized_keys').map(({ path }) => path.join('\n')),
   );
@@ -77,7 +77,7 @@ function unknownKey(key: string, value: unknown, known: readonly string[]): Word
   const meant = didYouMean(key, known);
   if (meant || value !== null)
     return { message: `unknown key "${key}"`, fix: meant ?? `The keys here are: ${known.join(', ')}.` };
-  // This is most likely a piece of a value, which may be a secret, so it is not shown.
+  // A key without a value is most likely a piece of a value, which may be a secret, so it is not shown.
   return {
     message: 'this is read as a key, and no such key is known',
     fix: 'Put a space after each colon. Inside { }, put a value that has a comma in quotes.',

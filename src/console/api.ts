@@ -8,7 +8,7 @@ interface ApiRequest<Body> {
   /** JSON text is sent as it is, so that a long number that someone typed keeps its digits. */
   readonly body?: object | string;
   readonly token?: string;
-  /** Is given back if nothing has changed since. */
+  /** The previous response, which is returned again if the resource has not changed. */
   readonly last?: ApiResponse<Body> | undefined;
 }
 

@@ -29,13 +29,13 @@ function useAddress(): { page: keyof typeof PAGES; id: string | undefined } {
 }
 
 export function App() {
-  const { standing, paste, signOut } = useSession();
+  const { session, paste, signOut } = useSession();
   return (
     <>
-      {standing.state === 'loading' && <Loading />}
-      {standing.state === 'out' && <SignInPage {...standing} onPaste={paste} />}
-      {standing.state === 'in' && (
-        <Console key={nameOf(standing.me.principal)} first={standing.me} onSignOut={signOut} />
+      {session.state === 'loading' && <Loading />}
+      {session.state === 'out' && <SignInPage {...session} onPaste={paste} />}
+      {session.state === 'in' && (
+        <Console key={nameOf(session.me.principal)} first={session.me} onSignOut={signOut} />
       )}
       <Overlays />
     </>

@@ -9,13 +9,13 @@ function withStorage<Result>(work: (storage: Storage) => Result): Result | undef
   }
 }
 
-export interface ControlDraft {
+export interface FieldDraft {
   readonly value: string;
   readonly set: (value: string) => void;
 }
 
 /** Typed text that outlasts a change of page, a reload and a new sign-in, within one tab. */
-export function useDraft(key: string): ControlDraft {
+export function useDraft(key: string): FieldDraft {
   const [value, setValue] = useState(() => withStorage((storage) => storage.getItem(key)) ?? '');
   const set = (next: string) => {
     setValue(next);

@@ -14,7 +14,7 @@ export interface Live<Body> {
   readonly refresh: () => void;
 }
 
-/** Keeps asking for a path. `settle` gives what to show, from a fresh answer and what is shown now. */
+/** Polls a path. `settle` gives what to show, from a fresh answer and what is shown now. */
 export function useLive<Body>(
   path: string | undefined,
   settle?: (fresh: Body, shown: Body) => Body,
@@ -43,7 +43,7 @@ export function useLive<Body>(
         return data === shown && !before.failure ? before : { path, data };
       });
       if (!answer.ok && answer.status === 404) return;
-      // An answer that costs the gateway much is asked for less often.
+      // A slow response is polled less often, to spare the gateway.
       const pause = Math.min(Math.max(INTERVAL, 10 * (performance.now() - began)), LONGEST_INTERVAL);
       timer = window.setTimeout(() => void poll(), document.hidden ? HIDDEN_INTERVAL : pause);
     };
@@ -69,7 +69,7 @@ export interface Paged<Body> extends Live<Body & { readonly waiting?: boolean }>
   readonly next: (() => void) | undefined;
 }
 
-/** Whether someone is about to press something in a list. On a touch screen, :hover only tells of the past. */
+/** Whether someone is about to press something in a list. On a touch screen, :hover stays on the last thing touched. */
 const isAiming = () =>
   Boolean(
     document.querySelector(
@@ -77,7 +77,7 @@ const isAiming = () =>
     ),
   );
 
-/** A live list, a page at a time. With `keyOf`, rows keep their places while someone aims at them. */
+/** A live list, a page at a time. With `keyOf`, rows keep their places while the pointer is over them. */
 export function usePaged<Body extends Page<unknown>>(
   base: string,
   query: Record<string, string | undefined> = {},
@@ -102,7 +102,7 @@ export function usePaged<Body extends Page<unknown>>(
   };
 }
 
-/** The gateway's time, which draws the component again each second. */
+/** The gateway's time. The component renders again each second. */
 export function useNow(): number {
   const [, tick] = useState(0);
   useEffect(() => {
@@ -112,7 +112,7 @@ export function useNow(): number {
   return now();
 }
 
-/** The value once it has stood still for a moment, so that typing does not ask on every key. */
+/** Debounces a value, so that typing does not send a request for every key. */
 export function useSettled<Value>(value: Value): Value {
   const [settled, setSettled] = useState(value);
   useEffect(() => {

@@ -20,37 +20,37 @@ function takeLinkedToken(): string | undefined {
   return token;
 }
 
-/** Gives why the token was not taken, if it was not. */
-async function present(pasted: string, replace: boolean): Promise<string | undefined> {
+/** Signs in with a pasted token. Resolves with the reason if it was refused. */
+async function submitToken(pasted: string, replace: boolean): Promise<string | undefined> {
   const token = pasted.replaceAll(/^\s*["']?(authorization:\s*)?(bearer\s+)?|["'\s]/gi, '');
   if (!/^[!-~]+$/.test(token)) return 'that is not a token.';
   const answer = await send('POST', replace ? '/session?replace=true' : '/session', { token });
   if (answer.ok) return undefined;
   if (answer.error !== 'already_signed_in') return answer.message;
   const question = { title: 'Switch account?', text: answer.message, action: 'Switch account' };
-  return (await confirmed(question)) ? present(token, true) : undefined;
+  return (await confirmed(question)) ? submitToken(token, true) : undefined;
 }
 
 export function useSession() {
-  const [standing, setStanding] = useState<SessionState>({ state: 'loading' });
+  const [session, setSession] = useState<SessionState>({ state: 'loading' });
 
-  async function look(problem?: string, byLink = false): Promise<void> {
+  async function refresh(problem?: string, byLink = false): Promise<void> {
     const [me, offer] = await Promise.all([api<Me>('GET', '/me'), send<SignInOffer>('GET', '/session')]);
     const { issuer, failure } = offer.ok ? offer.body : { issuer: undefined, failure: offer.message };
     const trouble = problem ?? failure;
     if (!me.ok) {
       const why = me.error === 'missing_token' ? undefined : me.message;
-      return setStanding({ state: 'out', issuer, problem: trouble ?? why });
+      return setSession({ state: 'out', issuer, problem: trouble ?? why });
     }
-    setStanding({ state: 'in', me: me.body });
+    setSession({ state: 'in', me: me.body });
     if (trouble) notify(trouble, 'bad');
-    // Anyone can send a link, and the bar may have room for only the start of a name.
+    // Anyone can send a sign-in link, so the account is named in full: the top bar may cut it short.
     else if (byLink) notify(`you are signed in as ${nameOf(me.body.principal)}.`, 'good');
   }
 
   useEffect(() => {
     const follow = async (token: string | undefined) =>
-      token === undefined ? look() : look(await present(token, false), true);
+      token === undefined ? refresh() : refresh(await submitToken(token, false), true);
     const onHash = () => void (location.hash.startsWith(LINK) && follow(takeLinkedToken()));
     void follow(takeLinkedToken());
     addEventListener('hashchange', onHash);
@@ -58,15 +58,15 @@ export function useSession() {
   }, []);
 
   useEffect(() => {
-    if (standing.state !== 'in') return undefined;
-    const onEnd = () => void look('your session has ended.');
+    if (session.state !== 'in') return undefined;
+    const onEnd = () => void refresh('your session has ended.');
     sessionEnded.addEventListener('end', onEnd, { once: true });
     return () => sessionEnded.removeEventListener('end', onEnd);
-  }, [standing]);
+  }, [session]);
 
   return {
-    standing,
-    paste: async (token: string) => look(await present(token, true)),
+    session,
+    paste: async (token: string) => refresh(await submitToken(token, true)),
     signOut: async () => {
       const answer = await send('DELETE', '/session');
       if (!answer.ok) return notify(answer.message, 'bad');

@@ -26,7 +26,7 @@ export const nameOf = ({ email, sub }: Partial<Actor>) => email ?? sub ?? 'Unkno
 export const sentence = (message: string) =>
   message.replace(/^[a-z](?=[a-z]*( |$))/, (letter) => letter.toUpperCase());
 
-/** In the largest unit that fits. */
+/** A duration, rounded to the largest unit that fits. */
 export function span(ms: number): string {
   const [unit, size] = UNITS.find(([, each]) => ms >= each) ?? ['s', 1000];
   return `${Math.max(0, Math.round(ms / size))} ${unit}`;

@@ -1,17 +1,6 @@
-interface Addresses {
-  readonly port: number;
-  readonly issuer: string;
-  readonly upstream: string;
-  readonly dataDir: string;
-}
-
 /** An ordinary config file, so that the other commands can be tried on it while the demo runs. */
-export const demoConfig = ({
-  port,
-  issuer,
-  upstream,
-  dataDir,
-}: Addresses) => `publicUrl: http://127.0.0.1:${port}
+export const demoConfig = (port: number, issuer: string, upstream: string, dataDir: string) =>
+  `publicUrl: http://127.0.0.1:${port}
 listen: { port: ${port} }
 ops: { port: 0 }
 dataDir: ${JSON.stringify(dataDir)}

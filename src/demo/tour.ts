@@ -9,20 +9,20 @@ import type { AuditRecord } from '../audit/record.ts';
 import { print } from '../cli/terminal.ts';
 import { HOUR } from '../core/clock.ts';
 import { describeError } from '../core/log.ts';
-import type { Stage } from './stage.ts';
+import type { Demo } from './start.ts';
 
 const heading = (text: string) =>
   process.stdout.write(`\n${styleText('bold', text, { stream: process.stdout })}\n`);
 const row = (who: string, text: string) => print(`  ${who.padEnd(11)} ${text}`);
 
-/** Shows the gateway at work with the official client. Everything that it prints is what came back. */
-export async function tour(stage: Stage, onEnd: (ending: () => unknown) => void): Promise<void> {
-  const { publicUrl, opsUrl, configFile, tokenFor, listeners } = stage;
+/** Shows the gateway at work with the official client. Every outcome that it prints is a real response. */
+export async function tour(demo: Demo, stack: AsyncDisposableStack): Promise<void> {
+  const { publicUrl, opsUrl, configFile, tokenFor, listeners } = demo;
   const url = `${publicUrl}/mcp`;
   const connect = async (name: string, clientId = 'demo-client') => {
     const token = await tokenFor(name, clientId);
     const client = new Client({ name: clientId, version: '1.0.0' });
-    onEnd(() => client.close());
+    stack.defer(() => client.close());
     await client.connect(
       new StreamableHTTPClientTransport(new URL(url), {
         requestInit: { headers: { authorization: `Bearer ${token}` } },
@@ -75,16 +75,10 @@ export async function tour(stage: Stage, onEnd: (ending: () => unknown) => void)
   print('', 'Serving until Ctrl-C.');
 }
 
-async function outcomeOf(
-  client: Client,
-  name: string,
-  args: Record<string, unknown> | undefined,
-): Promise<string> {
+async function outcomeOf(client: Client, name: string, args?: Record<string, unknown>): Promise<string> {
   try {
-    const { content } = (await client.callTool({ name, arguments: args }, undefined, {
-      timeout: HOUR,
-    })) as CallToolResult;
-    return content.map((part) => (part.type === 'text' ? part.text : part.type)).join(' ');
+    const result = await client.callTool({ name, arguments: args }, undefined, { timeout: HOUR });
+    return (result as CallToolResult).content.map((part) => ('text' in part ? part.text : '')).join(' ');
   } catch (error) {
     const message = describeError(error);
     // The client puts the body of an HTTP error at the end of its own message.

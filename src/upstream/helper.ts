@@ -57,10 +57,7 @@ export class IdentityError extends Error {
   override readonly name = 'IdentityError';
   readonly reason: 'missing_identity' | 'invalid_identity' | 'keys_unavailable' | 'permission_denied';
 
-  constructor(
-    reason: 'missing_identity' | 'invalid_identity' | 'keys_unavailable' | 'permission_denied',
-    message: string,
-  ) {
+  constructor(reason: IdentityError['reason'], message: string) {
     super(`${reason}: ${message}`);
     this.reason = reason;
   }
@@ -81,13 +78,8 @@ export function trustGatehouse({ publicUrl, audience, jwksUri }: TrustOptions): 
     throw new TypeError("trustGatehouse needs the gateway's publicUrl, and this server's URL as audience.");
   const issuer = new URL(publicUrl).origin;
   const keys = createRemoteJWKSet(new URL(jwksUri ?? issuer + IDENTITY_KEYS_PATH));
-  const checks = {
-    algorithms: ['ES256'],
-    typ: IDENTITY_TYPE,
-    issuer,
-    audience,
-    requiredClaims: ['exp', 'principal'],
-  };
+  const requiredClaims = ['exp', 'principal'];
+  const checks = { algorithms: ['ES256'], typ: IDENTITY_TYPE, issuer, audience, requiredClaims };
 
   return {
     async principalOf(context, permission) {

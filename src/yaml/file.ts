@@ -80,7 +80,7 @@ function readYaml(text: string): YamlValues | YamlError {
   return document ? new YamlValues(document) : { at: 0, message: 'the file is empty' };
 }
 
-/** The usual slips, each known by the look of its line. */
+/** Common syntax mistakes, each recognised by a pattern on the failing line. */
 const SLIPS: readonly (readonly [RegExp, Omit<YamlError, 'at'>])[] = [
   [/^ *\t/, { message: 'this line is indented with a tab', fix: 'Use spaces.' }],
   [
@@ -121,7 +121,7 @@ export function formatProblem({ file, line, column, message, fix, warning }: Loc
   return `${line > 0 ? `${file}:${line}:${column}` : file}: ${warning ? 'warning' : 'error'}: ${message}${fix ? `\n    ${fix}` : ''}`;
 }
 
-/** In the order of the file. */
+/** Gives each problem its position, and sorts them by it. */
 export function locateAll(problems: readonly Problem[], locate: YamlSource['locate']): LocatedProblem[] {
   return problems
     .map((problem) => Object.assign({}, problem, locate(problem.path, problem.atKey)))

@@ -1,21 +1,21 @@
 import { EVENT_ID, getScalarValue, parseEvents, SCALAR_STYLE, YAMLException } from 'js-yaml';
 import type { Event } from 'js-yaml';
 
-interface Written {
+interface YamlNodeBase {
   /** The offset in the text. */
   readonly at: number;
   readonly anchor?: string | undefined;
   readonly tag?: string | undefined;
 }
 
-export interface YamlScalar extends Written {
+export interface YamlScalar extends YamlNodeBase {
   readonly kind: 'scalar';
   readonly text: string;
-  /** It has no quotes, so it may be a number, a boolean or nothing. */
+  /** Whether the scalar has no quotes, and so may be a number, a boolean or nothing. */
   readonly plain: boolean;
 }
 
-export interface YamlCollection extends Written {
+export interface YamlCollection extends YamlNodeBase {
   readonly kind: 'list' | 'map';
   /** In a map, keys and values in turn. */
   readonly items: YamlNode[];
@@ -25,7 +25,7 @@ export interface YamlCollection extends Written {
 export type YamlNode =
   | YamlScalar
   | YamlCollection
-  | (Written & { readonly kind: 'alias'; readonly name: string });
+  | (YamlNodeBase & { readonly kind: 'alias'; readonly name: string });
 
 export interface YamlError {
   readonly at: number;

@@ -149,7 +149,7 @@ export class YamlValues {
     return undefined;
   }
 
-  /** Built on demand, since most maps are never asked for a position. */
+  /** A map's members by name. They are indexed on demand, since most maps are never asked for a position. */
   #membersOf(written: YamlNode): Members {
     const node = this.#targets.get(written) ?? written;
     let members = this.#members.get(node);

@@ -62,7 +62,7 @@ const matches = [
 /** Rules of every kind, some of which match; tools by name and by pattern, prompts and resources. */
 export function largePolicy(config) {
   const permission = (index) => `area-${index % TEAMS}:use`;
-  const priced = (share, name) =>
+  const declared = (share, name) =>
     Object.fromEntries(times(CAPABILITIES * share, (index) => [name(index), permission(index)]));
   const roles = Object.fromEntries(times(TEAMS, (index) => [`team-${index}`, [permission(index)]]));
   const rules = times(RULES, (index) => ({
@@ -71,9 +71,12 @@ export function largePolicy(config) {
   }));
   return {
     ...withUpstream(config, {
-      tools: { ...priced(0.7, (index) => `tool_${index}`), ...priced(0.1, (index) => `family_${index}_*`) },
-      prompts: priced(0.1, (index) => `prompt_${index}`),
-      resources: priced(0.1, (index) => `doc://shelf-${index}/{id}`),
+      tools: {
+        ...declared(0.7, (index) => `tool_${index}`),
+        ...declared(0.1, (index) => `family_${index}_*`),
+      },
+      prompts: declared(0.1, (index) => `prompt_${index}`),
+      resources: declared(0.1, (index) => `doc://shelf-${index}/{id}`),
     }),
     roles: { ...config.roles, ...roles },
     rules: [...config.rules, ...rules],

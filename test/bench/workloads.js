@@ -68,7 +68,7 @@ export const stateless = { requests: variants(statelessCall) };
 export const prompts = {
   requests: [request('prompts/get', { name: 'triage_case', arguments: { id: ID } }, allowed)],
 };
-/** No URI comes twice, so none is priced from memory. */
+/** No URI comes twice, so none is answered from a cache. */
 export const resources = { requests: [request('resources/read', { uri: `case://${ID}` }, allowed)] };
 export const newTokens = { ...small, tokens: 'fresh' };
 export const badTokens = { requests: callsOf('get_case', unauthorized), tokens: 'forged' };

@@ -53,7 +53,7 @@ async function troubledGateway() {
   await alice.call('update_case', { id: 1 });
   expect(reasonOf(await alice.call('update_case', { id: 1 }))).toBe('budget_exhausted');
   expect(reasonOf(await alice.call('delete_case', { id: 1 }))).toBe('approval_pending');
-  for (let count = 0; count < 20; count++) await alice.call('unpriced', {});
+  for (let count = 0; count < 20; count++) await alice.call('undeclared', {});
   upstream.answer = ({ response }) => response.destroy();
   expect((await alice.call('list_cases', {})).status).toBe(502);
   return gateway;

@@ -1,8 +1,8 @@
 import { InvalidArgumentError } from 'commander';
 import type { Command } from 'commander';
 import { integer } from '../../core/options.ts';
-import { startStage } from '../../demo/stage.ts';
-import type { Wishes } from '../../demo/stage.ts';
+import { startDemo } from '../../demo/start.ts';
+import type { DemoOptions } from '../../demo/start.ts';
 import { tour } from '../../demo/tour.ts';
 import { untilStopped } from '../signals.ts';
 
@@ -16,16 +16,11 @@ export function register(program: Command): void {
     .action(demo);
 }
 
-async function demo(options: Wishes): Promise<void> {
-  const endings: (() => unknown)[] = [];
-  const onEnd = (ending: () => unknown) => void endings.unshift(ending);
+async function demo(options: DemoOptions): Promise<void> {
   const stopped = untilStopped();
-  try {
-    await tour(await startStage(onEnd, options), onEnd);
-    await stopped;
-  } finally {
-    for (const ending of endings) await ending();
-  }
+  await using stack = new AsyncDisposableStack();
+  await tour(await startDemo(stack, options), stack);
+  await stopped;
 }
 
 function port(written: string): number {

@@ -40,7 +40,7 @@ async function serve(options: ServeOptions): Promise<void> {
   // generation, which costs a fifth of the throughput for as long as the process lives.
   setFlagsFromString('--no-allocation-site-pretenuring');
   const watcher = new ConfigWatcher(options.config);
-  // By default this signal ends a process, so it is taken from the start.
+  // SIGHUP ends a process by default, so it is handled from the start.
   process.on('SIGHUP', () => watcher.ask());
   const loaded = loadConfigFile(options.config);
   const instance = await createInstance(loaded, { guard: guardOf(options) });

@@ -82,15 +82,15 @@ async function attempt({ url, fetch }: Lister): Promise<Listing | ProbeResult> {
 
 function describe({ version, definitions }: Listing, name: string, { policy }: Loaded): Finding[] {
   const tables = policy.grants.upstreams.get(name);
-  const isPriced = ({ capability }: Listing['definitions'][number]) =>
+  const isDeclared = ({ capability }: Listing['definitions'][number]) =>
     typeof tables?.[capability.kind].requirementOf(capability) === 'object';
-  const priced = definitions.filter(isPriced).length;
-  const counts = `${priced} of ${definitions.length} priced`;
-  const fix = 'Callers would see nothing. Price what it offers under tools, prompts or resources.';
+  const declared = definitions.filter(isDeclared).length;
+  const counts = `${declared} of ${definitions.length} declared`;
+  const fix = 'Callers would see nothing. Declare what it offers under tools, prompts or resources.';
   return [
     passed('reachable', 'it lists what it offers'),
     passed('era', `${version}, ${version === STATELESS_VERSION ? 'stateless' : 'with initialize'}`),
-    priced > 0 ? passed('capabilities', counts) : warned('capabilities', counts, 'at least one', fix),
+    declared > 0 ? passed('capabilities', counts) : warned('capabilities', counts, 'at least one', fix),
   ];
 }
 

@@ -62,14 +62,14 @@ function Roles({ me, drift }: Omit<AccessProps, 'tab'>) {
         {me.upstreams.length > 1 && (
           <Select label="Upstream" draft={upstream} all="All" options={me.upstreams} />
         )}
-        <span class="muted tally">{list.data && `${count(list.data.total)} priced`}</span>
+        <span class="muted tally">{list.data && `${count(list.data.total)} declared`}</span>
       </div>
       <Loaded live={list}>
         {({ roles, items }) =>
           items.length > 0 ? (
             <Matrix roles={roles} rows={items} />
           ) : (
-            <Empty title="Nothing matches">What the policy does not price, nobody can use.</Empty>
+            <Empty title="Nothing matches">What the policy does not declare, nobody can use.</Empty>
           )
         }
       </Loaded>

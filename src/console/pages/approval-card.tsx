@@ -10,7 +10,7 @@ import { count, countdown, nameOf } from '../words.ts';
 
 interface ApprovalCardProps {
   readonly approval: ApprovalView<string>;
-  /** It is no longer pending. */
+  /** Whether the approval is no longer pending. */
   readonly gone: boolean;
   readonly onDecided: () => void;
 }

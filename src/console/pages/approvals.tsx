@@ -25,7 +25,7 @@ function Queue({ list }: { list: Paged<Page<Held>> }) {
     for (const id of ended) seen.delete(id);
     redraw({});
   };
-  // Nobody aims at a tab that is hidden, and one that stays open for days must not grow for ever.
+  // In a hidden tab no button is about to be pressed, and a list that is open for days must not grow for ever.
   useEffect(() => {
     if (document.hidden && ended.length > 20) clear();
   });

@@ -17,7 +17,7 @@ const EFFECTS = {
 
 interface ControlFormProps {
   readonly me: Me;
-  /** The names that are in use. */
+  /** The names of the existing controls. */
   readonly taken: readonly string[];
   readonly onAdded: () => void;
 }

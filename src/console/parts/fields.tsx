@@ -1,12 +1,12 @@
 import type { ComponentChildren } from 'preact';
-import type { ControlDraft } from '../drafts.ts';
+import type { FieldDraft } from '../drafts.ts';
 
 interface FieldProps {
   readonly label: string;
-  readonly draft: ControlDraft;
+  readonly draft: FieldDraft;
   readonly hint?: string;
   readonly required?: boolean;
-  /** Makes it a box for JSON. */
+  /** Renders the field as a text area for JSON. */
   readonly rows?: number;
 }
 
@@ -28,7 +28,7 @@ export function Field({ label, draft, hint, required, rows }: FieldProps) {
   );
 }
 
-/** `all` words the choice of none in particular. */
+/** `all` is the label of the option that filters nothing. */
 export function Select({
   label,
   draft,
@@ -36,7 +36,7 @@ export function Select({
   options,
 }: {
   label: string;
-  draft: ControlDraft;
+  draft: FieldDraft;
   all?: string;
   options: readonly string[];
 }) {
@@ -56,14 +56,14 @@ export function Select({
   );
 }
 
-/** One of a few. `options` holds the words for each value. */
+/** A choice among a few values. `options` holds the label of each. */
 export function Choice({
   label,
   draft,
   options,
 }: {
   label: string;
-  draft: ControlDraft;
+  draft: FieldDraft;
   options: Record<string, string>;
 }) {
   return (

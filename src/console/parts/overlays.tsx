@@ -23,7 +23,7 @@ export const notify = (text: string, tone: 'good' | 'bad') => show({ notice: { t
 export const confirmed = (question: Confirmation) =>
   new Promise<boolean>((answer) => show({ question: { ...question, answer } }));
 
-/** Says how a change went. */
+/** Shows the outcome of a change as a notice. */
 export function report(answer: ApiResponse<unknown>, done: string): boolean {
   notify(answer.ok ? done : answer.message, answer.ok ? 'good' : 'bad');
   return answer.ok;

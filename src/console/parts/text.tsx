@@ -3,14 +3,14 @@ import type { Actor } from '../../admin/types.ts';
 import { useNow } from '../live.ts';
 import { dateAndTime, nameOf, span } from '../words.ts';
 
-/** What draws nothing, looks like a plain space, or changes the direction of the text around it. */
+/** Characters that draw nothing, look like a plain space, or change the direction of the text around them. */
 const UNSEEN = /((?:(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]){1,200})/u;
 /** The blocks that Unicode sets aside for scripts that run from right to left. */
 const RIGHT_TO_LEFT = /[\u0590-\u08FF\uFB1D-\uFDFF\uFE70-\uFEFC\u{10800}-\u{10FFF}\u{1E800}-\u{1EFFF}]/u;
-/** No style reaches a tooltip, so this character keeps its order. */
+/** CSS does not apply to a tooltip, so this character fixes the direction of its text. */
 const LEFT_TO_RIGHT_OVERRIDE = '\u202D';
 
-/** As JSON would escape them. In arguments a real backslash is doubled, so the two cannot be confused. */
+/** Escapes characters as JSON would. In arguments a real backslash is doubled, so the two cannot be confused. */
 const escaped = (unseen: string) =>
   unseen.replaceAll(/[^]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).toUpperCase().padStart(4, '0')}`);
 
@@ -35,7 +35,7 @@ export function reveal(text: string): ComponentChildren {
   );
 }
 
-/** For anything that a caller, an issuer or an upstream chose. */
+/** Safely renders text that a caller, an issuer or an upstream chose. */
 export function Text({ children }: { children: string | undefined }) {
   return <bdi dir="ltr">{reveal(children ?? '')}</bdi>;
 }

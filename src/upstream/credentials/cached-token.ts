@@ -5,7 +5,7 @@ import type { Credentials, HeaderList } from './credentials.ts';
 
 export interface Grant {
   readonly headers: HeaderList;
-  /** In milliseconds. */
+  /** The token's lifetime in milliseconds. */
   readonly lifetime: number;
 }
 
@@ -13,7 +13,7 @@ export interface Grant {
 export type Obtain = () => Promise<Grant | Refusal>;
 
 const RENEW_AFTER = 0.75;
-/** A token must still be good when it arrives. */
+/** A token is retired this long before it expires at most, so that it is still valid on arrival. */
 const MAX_MARGIN = 10 * SECOND;
 const MAX_BACKOFF = 30 * SECOND;
 const BETWEEN_DROPS = 10 * SECOND;

@@ -3,7 +3,7 @@ import type { CredentialContext, ServiceCredential } from './credentials.ts';
 import type { OAuthClientOptions } from '../options.ts';
 import { TokenEndpoint } from './token-endpoint.ts';
 
-/** RFC 6749 section 4.4. */
+/** The gateway's own token, from the client credentials grant (RFC 6749 section 4.4). */
 export function clientCredentials(
   options: OAuthClientOptions,
   context: CredentialContext,

@@ -13,7 +13,7 @@ export interface UpstreamServices {
   readonly log: Log;
 }
 
-/** On whose behalf a request goes up. */
+/** The caller on whose behalf a request is sent upstream. */
 export interface Sender {
   readonly principal: Principal;
   /** The caller's own `Authorization` header. It never goes to the upstream. */
@@ -24,7 +24,7 @@ export interface Sender {
 /** Names and values in turn, as undici and `node:http` take them without copying. */
 export type HeaderList = readonly string[];
 
-/** A promise only where something must be fetched first. It never rejects. */
+/** The headers to send, or a refusal. It is a promise, which never rejects, only if a token must be fetched. */
 export type Credentials = HeaderList | Refusal | Promise<HeaderList | Refusal>;
 
 /** What each kind of credential is told about its upstream. */
@@ -43,10 +43,10 @@ export interface ServiceCredential {
 
 /** A credential for each caller. */
 export interface CallerCredentials {
-  /** The header that carries it, in lower case. */
+  /** The header that carries the credential, in lower case. */
   readonly header: string;
   get(sender: Sender): Credentials;
-  /** What can be had for a caller who has no request under way. */
+  /** The credential of a caller who has no request in flight, if one is available without their token. */
   onBehalfOf(owner: Actor): HeaderList | undefined;
   rejected?(sender: Sender): void;
   close?(): Promise<void>;

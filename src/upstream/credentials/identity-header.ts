@@ -1,41 +1,34 @@
 import { sign } from 'node:crypto';
 import { MINUTE, SECOND } from '../../core/clock.ts';
-import type { Clock } from '../../core/clock.ts';
-import type { Keyring } from '../../core/keyring.ts';
 import { actorOf } from '../../core/principal.ts';
 import type { Principal } from '../../core/principal.ts';
 import { IDENTITY_HEADER, IDENTITY_TYPE } from '../conventions.ts';
+import type { HeaderList, UpstreamServices } from './credentials.ts';
 import { identityKeys } from './identity-keys.ts';
 import type { IdentityKey } from './identity-keys.ts';
 
 const LIFETIME = 2 * MINUTE;
-/** The other half of its life is for the way there, and for clocks that differ. */
+/** A header is reused for half of its lifetime. The rest allows for transit and for clock skew. */
 const REUSE = LIFETIME / 2;
-
-interface Signed {
-  readonly at: number;
-  readonly base: readonly string[];
-  readonly headers: readonly string[];
-}
 
 const encode = (part: object) => Buffer.from(JSON.stringify(part)).toString('base64url');
 
 /** Makes the `Gatehouse-Identity` header for one upstream. */
 export class IdentityHeader {
   readonly #key: IdentityKey;
-  /** A principal never changes: other claims or another policy make another one. */
-  readonly #signed = new WeakMap<Principal, Signed>();
+  /** The cache is keyed by principal, which is immutable: new claims or a new policy make a new one. */
+  readonly #signed = new WeakMap<Principal, { at: number; base: HeaderList; headers: HeaderList }>();
   readonly #audience: string;
-  readonly #services: { publicUrl: string; keyring: Keyring; clock: Clock };
+  readonly #services: UpstreamServices;
 
-  constructor(audience: string, services: { publicUrl: string; keyring: Keyring; clock: Clock }) {
+  constructor(audience: string, services: UpstreamServices) {
     this.#audience = audience;
     this.#services = services;
     [this.#key] = identityKeys(services.keyring);
   }
 
   /** `base`, followed by the header that names `principal`. */
-  addTo(base: readonly string[], principal: Principal): readonly string[] {
+  addTo(base: HeaderList, principal: Principal): HeaderList {
     const now = this.#services.clock();
     const known = this.#signed.get(principal);
     if (known?.base === base && Math.abs(now - known.at) < REUSE) return known.headers;
@@ -59,10 +52,7 @@ export class IdentityHeader {
       principal: { ...actorOf(principal), roles, permissions, scopes },
     });
     const input = `${header}.${claims}`;
-    const signature = sign('sha256', Buffer.from(input), {
-      key: this.#key.privateKey,
-      dsaEncoding: 'ieee-p1363',
-    });
-    return `${input}.${signature.toString('base64url')}`;
+    const key = { key: this.#key.privateKey, dsaEncoding: 'ieee-p1363' } as const;
+    return `${input}.${sign('sha256', Buffer.from(input), key).toString('base64url')}`;
   }
 }

@@ -28,7 +28,7 @@ export class TokenEndpoint {
     this.#connection = new IssuerConnection(options.ca, TIMEOUT);
   }
 
-  /** It never rejects. */
+  /** Requests a token. A failure resolves as a refusal. */
   async request(grantType: string, parameters: Record<string, string> = {}): Promise<Grant | Refusal> {
     const { upstream, log, headersWith } = this.#context;
     try {
@@ -84,7 +84,7 @@ export class TokenEndpoint {
   }
 }
 
-/** Some issuers put the number in a string. */
+/** Some issuers send `expires_in` as a string. */
 function lifetimeOf(expiresIn: Json | undefined): number {
   if (expiresIn === undefined || expiresIn === null) return ASSUMED_LIFETIME;
   const seconds = typeof expiresIn === 'string' ? Number.parseFloat(expiresIn) : expiresIn;

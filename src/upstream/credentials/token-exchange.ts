@@ -54,7 +54,7 @@ export class TokenExchange implements CallerCredentials {
     );
   }
 
-  /** The caller's token is not kept, so nothing new can be asked for. */
+  /** Only a cached exchange can serve here, since the caller's own token is not kept. */
   onBehalfOf(owner: Actor): HeaderList | undefined {
     const exchange = this.#latestOf(owner);
     return this.#context.clock() < (exchange?.endsAt ?? 0) ? exchange?.token.peek() : undefined;

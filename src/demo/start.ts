@@ -1,4 +1,4 @@
-import { existsSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdtempDisposableSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { createGatehouse } from '../app.ts';
@@ -8,45 +8,39 @@ import { demoConfig } from './config.ts';
 import { startIssuer } from './issuer.ts';
 import { serveOnLoopback } from './loopback.ts';
 
-export type Stage = Awaited<ReturnType<typeof startStage>>;
+export type Demo = Awaited<ReturnType<typeof startDemo>>;
 
-export interface Wishes {
+export interface DemoOptions {
   readonly port?: number;
-  /** Where the config lies while the demo runs. */
+  /** Where to write the config while the demo runs. */
   readonly config?: string;
 }
 
 /** The real gateway between a token issuer and a sample server, all on loopback, with its data in a temporary folder. */
-export async function startStage(onEnd: (ending: () => unknown) => void, wishes: Wishes) {
-  if (wishes.config !== undefined && existsSync(wishes.config))
-    throw new Error(`${wishes.config} exists. The demo writes a config of its own, so name a new file.`);
-  if (wishes.config !== undefined && !existsSync(dirname(wishes.config)))
-    throw new Error(`there is no folder ${dirname(wishes.config)} to write the demo's config in.`);
-  const folder = mkdtempSync(join(tmpdir(), 'gatehouse-demo-'));
-  onEnd(() => rmSync(folder, { recursive: true, force: true }));
+export async function startDemo(stack: AsyncDisposableStack, options: DemoOptions) {
+  if (options.config !== undefined && existsSync(options.config))
+    throw new Error(`${options.config} exists. The demo writes a config of its own, so name a new file.`);
+  if (options.config !== undefined && !existsSync(dirname(options.config)))
+    throw new Error(`there is no folder ${dirname(options.config)} to write the demo's config in.`);
+  const folder = stack.use(mkdtempDisposableSync(join(tmpdir(), 'gatehouse-demo-'))).path;
 
   // The public URL is part of the config, so its port is found first.
   const placeholder = await serveOnLoopback();
-  const port = wishes.port ?? placeholder.port;
+  const port = options.port ?? placeholder.port;
   const publicUrl = `http://127.0.0.1:${port}`;
-  const [issuer, cases] = await Promise.all([startIssuer(), startCasesServer(publicUrl)]);
-  onEnd(() => Promise.all([issuer.close(), cases.close()]));
-  await placeholder.close();
+  const issuer = stack.use(await startIssuer());
+  const cases = stack.use(await startCasesServer(publicUrl));
+  await placeholder[Symbol.asyncDispose]();
 
-  const configFile = wishes.config ?? join(folder, 'gatehouse.yaml');
-  const config = demoConfig({
-    port,
-    issuer: issuer.origin,
-    upstream: cases.url,
-    dataDir: join(folder, 'data'),
-  });
+  const configFile = options.config ?? join(folder, 'gatehouse.yaml');
+  const config = demoConfig(port, issuer.origin, cases.url, join(folder, 'data'));
   writeFileSync(configFile, config, { flag: 'wx' });
-  onEnd(() => rmSync(configFile, { force: true }));
+  stack.defer(() => rmSync(configFile, { force: true }));
   const listeners = new Set<(record: AuditRecord) => void>();
   const gatehouse = await createGatehouse(configFile, {
     onAudit: (record) => listeners.forEach((listener) => listener(record)),
   });
-  onEnd(() => gatehouse.close());
+  stack.defer(() => gatehouse.close());
   const { opsUrl } = await gatehouse.listen();
 
   const tokenFor = (sub: string, client: string, path = '/mcp') =>
