@@ -8,20 +8,18 @@ import type { Link } from './record.ts';
 
 export const auditFolder = (dataDir: string) => join(dataDir, 'audit');
 
-/** Named for its chain and first record, so that names sort as the records do. */
+/** A file is named for its chain and first record, so that names sort as the records do. */
 export const fileAfter = ({ chain, seq }: Link) => `${chain}-${String(seq + 1).padStart(12, '0')}.jsonl`;
 
 export function auditFiles(dataDir: string): string[] {
   const folder = auditFolder(dataDir);
-  if (!existsSync(folder)) return [];
-  return readdirSync(folder)
-    .filter((name) => name.endsWith('.jsonl'))
-    .sort();
+  const names = existsSync(folder) ? readdirSync(folder) : [];
+  return names.filter((name) => name.endsWith('.jsonl')).sort();
 }
 
 /**
- * Once all are read, `unfinished` says whether the last of them had no end. From Node 24, `readline` also
- * ends a line at U+2028, which JSON allows within a string.
+ * A file's lines. Afterwards, `unfinished` says whether the last one lacked its newline. `readline` would also
+ * end a line at U+2028, which JSON allows within a string.
  */
 export function linesOf(path: string, start = 0): AsyncIterable<string> & { unfinished: boolean } {
   return {

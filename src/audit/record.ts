@@ -21,29 +21,29 @@ export interface AuditRecord extends Omit<AuditEntry, 'arguments'>, Link {
   readonly arguments?: Json;
 }
 
-/** JSON allows these raw, but terminals and line splitters act on them. */
+/** JSON allows these characters unescaped, but terminals and line splitters act on them. */
 const UNSAFE = /[\u0080-\u009f\u2028\u2029]/g;
 const MAC_MEMBER = ',"mac":"';
 
 /** An entry before it has a time and a place in the chain. */
 export interface Draft {
   readonly entry: AuditEntry;
-  /** Its members as JSON text, all but the arguments. */
+  /** The entry's members as JSON text, all but the arguments. */
   readonly members: string;
 }
 
 export function draftOf(entry: AuditEntry): Draft {
   const others = entry.arguments === undefined ? entry : { ...entry, arguments: undefined };
-  return { entry, members: inert(JSON.stringify(others)).slice(1, -1) };
+  return { entry, members: escapeUnsafe(JSON.stringify(others)).slice(1, -1) };
 }
 
-/** Takes over the attempt's text, in which only the event's own member can hold unescaped quotes like these. */
+/** Reuses the attempt's text. Quotes inside values are escaped, so only the event's own member is replaced. */
 export function draftOutcome({ entry, members }: Draft, { event, reason, durationMs }: Outcome): Draft {
   return {
     entry: { event, callId: entry.callId },
     members:
       members.replace('"event":"attempt"', `"event":"${event}"`) +
-      (reason === undefined ? '' : `,"reason":${inert(JSON.stringify(reason))}`) +
+      (reason === undefined ? '' : `,"reason":${escapeUnsafe(JSON.stringify(reason))}`) +
       (durationMs === undefined ? '' : `,"durationMs":${durationMs}`),
   };
 }
@@ -57,7 +57,7 @@ export function formatRecord(
 ): Link & { line: string } {
   const { chain } = previous;
   const seq = previous.seq + 1;
-  const args = entry.arguments === undefined ? '' : `,"arguments":${inert(entry.arguments)}`;
+  const args = entry.arguments === undefined ? '' : `,"arguments":${escapeUnsafe(entry.arguments)}`;
   const signed = `${previous.mac}{"v":${FORMAT_VERSION},"chain":"${chain}","seq":${seq},"at":"${at}",${members}${args}`;
   const mac = macOf(signed);
   return { chain, seq, mac, line: `${signed.slice(previous.mac.length)}${MAC_MEMBER}${mac}"}\n` };
@@ -68,7 +68,7 @@ export function isAuthentic(line: string, previousMac: string, macOf: Mac): bool
   return line.slice(end) === `${MAC_MEMBER}${macOf(previousMac + line.slice(0, end))}"}`;
 }
 
-function inert(json: string): string {
+function escapeUnsafe(json: string): string {
   const isAscii = Buffer.byteLength(json) === json.length;
   return isAscii ? json : json.replace(UNSAFE, escapeUnits);
 }

@@ -1,16 +1,17 @@
-import { open as openFile, stat } from 'node:fs/promises';
+import { statSync } from 'node:fs';
+import { open as openFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { auditFiles, auditFolder, fileAfter, linesOf, readHead } from './files.ts';
 import { FORMAT_VERSION, parseRecord } from './record.ts';
 import type { Link } from './record.ts';
 import { newChain, trackAttempts } from './sink.ts';
-import type { Progress } from './sink.ts';
+import type { ChainState } from './sink.ts';
 
 /** Reads the trail from its last checkpoint, to find where the chain ends and which attempts a crash left open. */
-export async function recover(dataDir: string): Promise<Progress & { file: string }> {
+export async function recover(dataDir: string): Promise<ChainState & { file: string }> {
   const head = readHead(dataDir);
   const all = auditFiles(dataDir);
-  let link: Link = head?.link ?? { ...newChain(), ...(await chainOfNewest(dataDir, all)) };
+  let link: Link = head?.link ?? startOfNewestChain(dataDir, all);
   const open = new Map(head?.open.map((entry) => [entry.callId ?? '', { entry }]));
   const files = all.filter((name) => name.startsWith(`${link.chain}-`) && name >= (head?.file ?? ''));
 
@@ -29,32 +30,24 @@ export async function recover(dataDir: string): Promise<Progress & { file: strin
   return { link, open, file: files.at(-1) ?? fileAfter(link) };
 }
 
-async function chainOfNewest(dataDir: string, files: readonly string[]): Promise<{ chain?: string }> {
-  let newest = { time: -1, chain: '' };
-  for (const name of files) {
-    const chain = /^(\w+)-\d+\.jsonl$/.exec(name)?.[1];
-    const { mtimeMs: time } = await stat(join(auditFolder(dataDir), name));
-    if (chain && time > newest.time) newest = { time, chain };
-  }
-  return newest.chain ? { chain: newest.chain } : {};
+/** Without a checkpoint, the chain of the newest file goes on. */
+function startOfNewestChain(dataDir: string, files: readonly string[]): Link {
+  const changedAt = (name: string) => statSync(join(auditFolder(dataDir), name)).mtimeMs;
+  const ours = files.filter((name) => /^\w+-\d+\.jsonl$/.test(name));
+  return newChain(ours.sort((a, b) => changedAt(b) - changedAt(a))[0]?.split('-')[0]);
 }
 
-/** A line without its end was never acknowledged, so no call went on because of it. */
+/** Truncates an unfinished last line. It was never acknowledged, so no call went on because of it. */
 async function dropTornLine(path: string): Promise<void> {
-  const file = await openFile(path, 'r+');
-  try {
-    const { size } = await file.stat();
-    const block = Buffer.alloc(2 ** 16);
-    let end = size;
-    while (end > 0) {
-      const start = Math.max(0, end - block.length);
-      await file.read(block, 0, end - start, start);
-      const newline = block.subarray(0, end - start).lastIndexOf('\n');
-      end = start + newline + 1;
-      if (newline !== -1) break;
-    }
-    if (end < size) await file.truncate(end);
-  } finally {
-    await file.close();
+  await using file = await openFile(path, 'r+');
+  const { size } = await file.stat();
+  const block = Buffer.alloc(2 ** 16);
+  let end = size;
+  for (let newline = -1; newline === -1 && end > 0;) {
+    const start = Math.max(0, end - block.length);
+    await file.read(block, 0, end - start, start);
+    newline = block.subarray(0, end - start).lastIndexOf('\n');
+    end = start + newline + 1;
   }
+  if (end < size) await file.truncate(end);
 }

@@ -2,27 +2,27 @@ import { randomBytes } from 'node:crypto';
 import type { BusyMap } from '../core/collections/busy-map.ts';
 import type { Draft, Link } from './record.ts';
 
-type Entered = Pick<Draft, 'entry'>;
+type HasEntry = Pick<Draft, 'entry'>;
 
 /** How far a chain has come. */
-export interface Progress {
+export interface ChainState {
   readonly link: Link;
   /** The attempts that have no outcome yet. */
-  readonly open: { values(): Iterable<Entered> };
+  readonly open: { values(): Iterable<HasEntry> };
 }
 
 export interface Sink {
   /** Where the chain stood when the sink was opened. */
-  readonly start: Progress;
+  readonly start: ChainState;
   /** Writes all of the lines that follow `before`, or rejects and leaves none of them. */
-  write(lines: string, before: Progress, durable: boolean): Promise<void>;
-  close(end: Progress): Promise<void>;
+  write(lines: string, before: ChainState, durable: boolean): Promise<void>;
+  close(end: ChainState): Promise<void>;
 }
 
-export const newChain = (): Link => ({ chain: randomBytes(6).toString('hex'), seq: 0, mac: '' });
+export const newChain = (chain = randomBytes(6).toString('hex')): Link => ({ chain, seq: 0, mac: '' });
 
 /** Keeps `open` up to date with one more record. */
-export function trackAttempts<Item extends Entered>(
+export function trackAttempts<Item extends HasEntry>(
   open: Pick<BusyMap<string, Item>, 'set' | 'delete'>,
   item: Item,
 ): void {

@@ -11,6 +11,7 @@ import { FileSink } from './file-sink.ts';
 import type { AuditOptions } from './options.ts';
 import { draftOf, draftOutcome, formatRecord, MAC_PURPOSE } from './record.ts';
 import type { AuditRecord, Draft, Link } from './record.ts';
+import { recover } from './recovery.ts';
 import { streamSink, trackAttempts } from './sink.ts';
 import type { Sink } from './sink.ts';
 
@@ -19,7 +20,7 @@ export interface TrailServices {
   readonly clock: Clock;
   readonly log: Log;
   readonly meter: { auditFailure(): void };
-  /** Is given each record once it is written, and is awaited. */
+  /** A hook that gets each record once it is written. It is awaited. */
   readonly onAudit?: ((record: AuditRecord) => unknown) | undefined;
 }
 
@@ -27,7 +28,7 @@ interface Queued {
   readonly draft: Draft;
   readonly at: number;
   readonly resolve: (() => void) | undefined;
-  /** Only an entry that is required can fail; the others are kept. */
+  /** Set only for a required entry. After a failed write, the others are kept and tried again. */
   readonly reject: ((error: unknown) => void) | undefined;
 }
 
@@ -51,7 +52,10 @@ export class AuditTrail implements Audit {
   readonly #services: TrailServices;
 
   static async open(dataDir: string, options: AuditOptions, services: TrailServices): Promise<AuditTrail> {
-    const sink = options.sink === 'file' ? await FileSink.open(dataDir, options) : streamSink(process.stdout);
+    const sink =
+      options.sink === 'file'
+        ? new FileSink(dataDir, options, await recover(dataDir))
+        : streamSink(process.stdout);
     const trail = new AuditTrail(sink, services);
     await Promise.all(
       trail.#open
@@ -148,13 +152,13 @@ export class AuditTrail implements Audit {
     this.#link = link;
     for (const [index, item] of batch.entries()) {
       trackAttempts(this.#open, item.draft);
-      if (this.#services.onAudit) void this.#announce(item, lines[index] ?? '');
+      if (this.#services.onAudit) void this.#callOnAudit(item, lines[index] ?? '');
       else item.resolve?.();
     }
     return [];
   }
 
-  async #announce(item: Queued, line: string): Promise<void> {
+  async #callOnAudit(item: Queued, line: string): Promise<void> {
     try {
       await this.#services.onAudit?.(JSON.parse(line) as AuditRecord);
       item.resolve?.();

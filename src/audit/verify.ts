@@ -13,14 +13,14 @@ export interface ChainFault {
 
 export interface Verification {
   readonly records: number;
-  /** The last record of each chain. Kept somewhere else, it shows a cut tail later. */
+  /** The last record of each chain. If it is kept elsewhere, it later reveals a cut tail. */
   readonly chains: readonly Link[];
   /** The first `MAX_FINDINGS`. */
   readonly findings: readonly ChainFault[];
 }
 
 export interface VerifyOptions {
-  /** The earliest files were archived, so a chain may start anywhere. Its first record is then taken on trust. */
+  /** Lets a chain start anywhere, as when early files were archived. Its first record is then taken on trust. */
   readonly partial?: boolean | undefined;
   /** Records that are known to have been written. */
   readonly anchors?: readonly Link[];

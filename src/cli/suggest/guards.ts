@@ -7,7 +7,7 @@ const MAX_NAME = 150;
 
 type Suggestions = ReturnType<typeof suggestGuards>;
 
-/** The config trims its names, so one with outer spaces would come back as another. */
+/** The config trims names, so it cannot hold one that starts or ends with a space. */
 const isWritable = (name: string) => name !== '' && name === name.trim();
 
 /** One guard per client. `taken` has the names of the config's own guards. */

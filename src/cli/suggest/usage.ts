@@ -2,7 +2,7 @@ import { LRUCache } from 'lru-cache';
 import type { AuditRecord } from '../../audit/record.ts';
 import { HOUR } from '../../core/clock.ts';
 
-/** Callers choose these, so memory stays flat only with limits. */
+/** Callers choose client ids and tool names, so memory stays flat only with limits on them. */
 export const MAX_CLIENTS = 1000;
 export const MAX_TOOLS = 100_000;
 const MAX_OPEN_COUNTS = 50_000;
@@ -19,7 +19,7 @@ export class Sizes {
     this.largest = Math.max(this.largest, size);
   }
 
-  /** Nine in ten are no larger, so one that ran away does not set the budget. */
+  /** The 90th percentile, so that one runaway run does not set the budget. */
   get usual(): number {
     let left = Math.ceil(this.count * 0.9);
     const rising = [...this.#seen].sort(([a], [b]) => a - b);
@@ -34,7 +34,7 @@ interface ClientUsage {
   calls: number;
 }
 
-/** Counts that may still grow. The one that has been still for longest makes room, and is taken as ended. */
+/** Counts that may still grow. The least recently used one makes room, and is taken as final. */
 class OpenCounts {
   readonly #open = new LRUCache<string, { readonly into: Sizes; calls: number }>({
     max: MAX_OPEN_COUNTS,
@@ -67,7 +67,9 @@ export class ToolUsage {
       this.skipped.withoutClient++;
       return;
     }
-    const usage = this.clients.get(client) ?? this.#meet(client);
+    if (!this.clients.has(client) && this.clients.size < MAX_CLIENTS)
+      this.clients.set(client, { tools: new Set(), runs: new Sizes(), hours: new Sizes(), calls: 0 });
+    const usage = this.clients.get(client);
     const isNew = !usage?.tools.has(capability);
     if (!usage || (isNew && this.#tools >= MAX_TOOLS)) {
       this.skipped.beyondLimits++;
@@ -83,12 +85,5 @@ export class ToolUsage {
   end(): void {
     this.#runs.end();
     this.#hours.end();
-  }
-
-  #meet(client: string): ClientUsage | undefined {
-    if (this.clients.size >= MAX_CLIENTS) return undefined;
-    const usage = { tools: new Set<string>(), runs: new Sizes(), hours: new Sizes(), calls: 0 };
-    this.clients.set(client, usage);
-    return usage;
   }
 }

@@ -10,11 +10,11 @@ export interface HeldCall {
   readonly capability: Capability;
 }
 
-/** An approval outlasts the policy under which it was opened, so it asks the one in force. */
+/** What approvals ask of the policy in force, since they can outlast the one under which they were opened. */
 export interface ApprovalPolicy {
-  /** Changes with any setting that could change who decides this call. It needs no token and no arguments. */
+  /** A fingerprint of every setting that bears on who decides this call. It needs no token and no arguments. */
   rulesFor(call: HeldCall): string;
-  /** Nothing, for someone who is now shut out altogether. */
+  /** Undefined for someone whom a deny rule covers, or whose issuer is no longer listed. */
   permissionsOf(identity: Identity): readonly string[] | undefined;
 }
 

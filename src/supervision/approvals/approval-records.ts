@@ -14,7 +14,7 @@ import type { Page, PageQuery, Stored } from '../records.ts';
 
 export interface Approval {
   readonly id: string;
-  /** Finds it from an identical call. */
+  /** The key by which an identical call finds this approval. */
   readonly callKey: string;
   readonly state: 'pending' | 'approved' | 'denied' | 'expired' | 'used';
   readonly digest: string;
@@ -23,36 +23,36 @@ export interface Approval {
   readonly kind: Kind;
   readonly capability: string;
   readonly approvers: Obligations['approvers'];
-  /** What `ApprovalPolicy.rulesFor` gave when it was opened. */
+  /** What `ApprovalPolicy.rulesFor` gave when the approval was opened. */
   readonly rules: string;
-  /** The call that opened it. */
+  /** The call that opened the approval. */
   readonly callId: string;
   readonly run: string;
   readonly openedAt: number;
-  /** Until when it may be decided or, once it is, the decision holds. */
+  /** The deadline for a decision or, once there is one, the time at which the decision lapses. */
   readonly expiresAt: number;
   readonly decider?: Actor | undefined;
-  /** What the approver's token said, sealed, so that a later policy can judge them too. */
+  /** What the approver's token said, sealed, so that a later policy can be asked about them. */
   readonly deciderIdentity?: string | undefined;
   readonly reason?: string | undefined;
-  /** It was ended early, to make way for one under other rules. */
+  /** Set on an approval that was ended early, to be replaced by one under other rules. */
   readonly superseded?: true;
 }
 
 /** The exact call that an approval is bound to. */
-export interface Subject extends Pick<Approval, 'callKey' | 'digest'> {
+export interface BoundCall extends Pick<Approval, 'callKey' | 'digest'> {
   readonly argumentsText: string;
 }
 
 /** The approval that a request needs. */
-export interface Need extends Pick<Approval, 'approvers' | 'rules'> {
-  /** Whether a pending approval under other rules makes way. */
-  readonly insists: boolean;
-  /** The id of one that is of no use to it. */
-  readonly useless: string | undefined;
+export interface ApprovalNeed extends Pick<Approval, 'approvers' | 'rules'> {
+  /** Whether a pending approval that was opened under other rules is replaced. */
+  readonly replacesOutdated: boolean;
+  /** An approval whose approver no longer counts for this request. */
+  readonly unusableId: string | undefined;
 }
 
-/** A request that waits on any replica has polled several times by then. */
+/** How long a refusal is left for a waiting request to report. Every replica polls several times in it. */
 const CLAIM_MS = 900;
 
 const PENDING = 'approval-pending/';
@@ -66,7 +66,7 @@ const countKey = ({ principal }: Approval) => `approval-count/${principalId(prin
 /** An ended approval stays a little longer, for the requests that still wait on it. */
 const keptUntil = ({ expiresAt }: Approval) => expiresAt + HOUR;
 
-/** Approvals in the store. A pending one never lapses there: it is ended, so that the trail hears of it. */
+/** Approvals in the store. A pending one has no expiry there: a sweep ends it, so that the trail records that. */
 export class ApprovalRecords {
   /** When a sweep first saw each refusal that no request has taken up. */
   #unreported = new Map<string, number>();
@@ -83,23 +83,25 @@ export class ApprovalRecords {
   }
 
   /** The id of the approval that stands for this call. One is opened if none meets the need. */
-  async join(call: SupervisedCall, subject: Subject, need: Need): Promise<string | undefined> {
+  async join(call: SupervisedCall, bound: BoundCall, need: ApprovalNeed): Promise<string | undefined> {
     const { store, clock } = this.#context;
-    const key = pointerKey(subject.callKey);
+    const key = pointerKey(bound.callKey);
     for (;;) {
       const pointer = await read<string>(store, key);
-      const stored = pointer && pointer.value !== need.useless ? await this.find(pointer.value) : undefined;
+      const stored =
+        pointer && pointer.value !== need.unusableId ? await this.find(pointer.value) : undefined;
       if (stored) {
         const { id, state, expiresAt } = stored.value;
         const stands = expiresAt > clock() && state !== 'used' && state !== 'expired';
-        if (stands && !(state === 'pending' && need.insists && differs(stored.value, need))) return id;
+        if (stands && !(state === 'pending' && need.replacesOutdated && differs(stored.value, need)))
+          return id;
         const early = stands ? ({ superseded: true } as const) : undefined;
         if (state === 'pending' && !(await this.end(stored, 'expired', early))) continue;
       }
-      const approval = this.#create(call, subject, need);
+      const approval = this.#create(call, bound, need);
       const failed = await store.transact([
         pointer?.unchanged ?? absent(key),
-        ...this.#toOpen(approval, subject),
+        ...this.#toOpen(approval, bound),
       ]);
       if (failed?.op === 'add') return undefined;
       if (failed) continue;
@@ -131,14 +133,14 @@ export class ApprovalRecords {
     return !failed;
   }
 
-  /** Spends a grant, and gives it back. */
+  /** The steps that spend a grant, and those that give it back. */
   toUse({ value: approval, unchanged }: Stored<Approval>): { spend: Step[]; refund: Step[] } {
     const as = (state: Approval['state']) =>
       put(recordKey(approval.id), { ...approval, state }, keptUntil(approval));
     return { spend: [unchanged, as('used')], refund: [as('approved')] };
   }
 
-  /** Says that a request takes the refusal to the gate, which audits it. */
+  /** Keeps the sweep from auditing a refusal that a request takes to the gate, which audits it. */
   async markReported({ id }: Approval): Promise<void> {
     await this.#context.store.transact([{ op: 'delete', key: UNREPORTED + id }]);
   }
@@ -179,7 +181,7 @@ export class ApprovalRecords {
     });
   }
 
-  /** Whether it can be decided. Under other rules its lists may be wrong, so it is then shown to nobody. */
+  /** Whether an approval can be decided. After a change of rules its approvers may be wrong, so it cannot. */
   isOpen({ state, expiresAt, rules, principal, upstream, kind, capability }: Approval): boolean {
     const { clock, policy } = this.#context;
     if (state !== 'pending' || expiresAt <= clock()) return false;
@@ -196,7 +198,11 @@ export class ApprovalRecords {
     return this.#context.store.count(PENDING);
   }
 
-  #create(call: SupervisedCall, { callKey, digest }: Subject, { approvers, rules }: Need): Approval {
+  #create(
+    call: SupervisedCall,
+    { callKey, digest }: BoundCall,
+    { approvers, rules }: ApprovalNeed,
+  ): Approval {
     const openedAt = this.#context.clock();
     return {
       id: newId(openedAt),
@@ -216,7 +222,7 @@ export class ApprovalRecords {
     };
   }
 
-  #toOpen(approval: Approval, { argumentsText }: Subject): Step[] {
+  #toOpen(approval: Approval, { argumentsText }: BoundCall): Step[] {
     const { id, callKey } = approval;
     return [
       { op: 'add', key: countKey(approval), by: 1, max: this.#context.options.approvals.maxPending },
@@ -244,8 +250,8 @@ function refusedEntry(approval: Approval, now: number): AuditEntry {
   };
 }
 
-function differs(approval: Approval, need: Need): boolean {
-  const spell = ({ approvers }: Approval | Need) =>
+function differs(approval: Approval, need: ApprovalNeed): boolean {
+  const spell = ({ approvers }: Approval | ApprovalNeed) =>
     JSON.stringify(approvers.map((list) => JSON.stringify(list.toSorted())).sort());
   return approval.rules !== need.rules || spell(approval) !== spell(need);
 }

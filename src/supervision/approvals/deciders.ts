@@ -52,7 +52,7 @@ export class Deciders {
   }
 }
 
-/** The config may not say that two issuers, or two applications at one, know the same people. Doubt refuses. */
+/** The config may not say that two issuers, or two applications at one, know the same people. So a like sub or email counts. */
 function mayBeOnePerson(one: Actor, other: Actor): boolean {
   const [email, otherEmail] = [one, other].map((each) => each.email && foldCase(each.email));
   return one.sub === other.sub || (Boolean(email) && email === otherEmail);

@@ -5,7 +5,7 @@ import { actorOf } from '../../core/principal.ts';
 import { Refusal } from '../../core/refusal.ts';
 import type { Obligations } from '../../policy/evaluate/obligations.ts';
 import type { Step } from '../../store/store.ts';
-import type { Approval, ApprovalRecords, Subject } from './approval-records.ts';
+import type { Approval, ApprovalRecords, BoundCall } from './approval-records.ts';
 import type { Context } from '../context.ts';
 import type { Controls } from '../controls/controls.ts';
 import type { Deciders } from './deciders.ts';
@@ -37,16 +37,11 @@ const TOO_MANY = new Refusal(
   { detail: 'too_many_pending' },
 );
 
-/** The request needs another approval than the one that it followed, on these terms. */
-class Outdated {
+/** The request needs another approval than the one that it followed. */
+interface Outdated {
   readonly obligations: Obligations;
-  /** A grant from someone whom the policy, as it is now, does not take as an approver. */
-  readonly grant: string | undefined;
-
-  constructor(obligations: Obligations, grant?: string) {
-    this.obligations = obligations;
-    this.grant = grant;
-  }
+  /** A grant from someone whom the policy in force does not accept as an approver. */
+  readonly unusableId?: string;
 }
 
 /** Takes one request from "needs approval" to its charge or its refusal. */
@@ -72,22 +67,27 @@ export class Holds {
   }
 
   async hold(call: SupervisedCall, waiter: Waiter): Promise<Charge | Refusal> {
-    const [, unaffordable] = await Promise.all([waiter.listen(), this.#quotas.check(call)]);
+    const [, overBudget] = await Promise.all([waiter.checkCancellation(), this.#quotas.check(call)]);
     if (waiter.dropped) return waiter.dropped;
-    if (unaffordable) return unaffordable;
-    const subject = subjectOf(call);
-    let [obligations, useless]: [Obligations, string?] = [call.obligations];
+    if (overBudget) return overBudget;
+    const bound = boundCallOf(call);
+    let [obligations, unusableId]: [Obligations, string?] = [call.obligations];
     let rulesBefore: string | undefined;
     // A call that no longer needs approval is left for its repeat, which takes the whole path afresh.
     while (obligations.approvers.length > 0) {
       const rules = this.#context.policy.rulesFor(call);
-      // Insisting once for each change keeps replicas whose configs differ from replacing each other's for ever.
-      const need = { approvers: obligations.approvers, rules, insists: rules !== rulesBefore, useless };
-      const id = await this.#approvals.join(call, subject, need);
+      // Replacing once per change of rules keeps replicas whose configs differ from undoing each other for ever.
+      const need = {
+        approvers: obligations.approvers,
+        rules,
+        replacesOutdated: rules !== rulesBefore,
+        unusableId,
+      };
+      const id = await this.#approvals.join(call, bound, need);
       if (id === undefined) return TOO_MANY;
       const outcome = await this.#follow(call, waiter, id, rules);
-      if (!(outcome instanceof Outdated)) return outcome;
-      [obligations, useless, rulesBefore] = [outcome.obligations, outcome.grant, rules];
+      if (!('obligations' in outcome)) return outcome;
+      [obligations, unusableId, rulesBefore] = [outcome.obligations, outcome.unusableId, rules];
     }
     return PENDING;
   }
@@ -99,7 +99,10 @@ export class Holds {
     rules: string,
   ): Promise<Charge | Refusal | Outdated> {
     for (;;) {
-      const [stored, notCancelled] = await Promise.all([this.#approvals.find(id), waiter.listen()]);
+      const [stored, notCancelled] = await Promise.all([
+        this.#approvals.find(id),
+        waiter.checkCancellation(),
+      ]);
       if (waiter.dropped) return waiter.dropped;
       if (!stored) return EXPIRED;
       const approval = stored.value;
@@ -108,7 +111,7 @@ export class Holds {
         (approval.state === 'pending' && rules !== this.#context.policy.rulesFor(call))
       ) {
         const obligations = await call.review();
-        return obligations instanceof Refusal ? obligations : new Outdated(obligations);
+        return obligations instanceof Refusal ? obligations : { obligations };
       }
       const timeLeft = approval.expiresAt - this.#context.clock();
       switch (approval.state) {
@@ -127,19 +130,19 @@ export class Holds {
           if (timeLeft <= (waiter.timedOut ? TIMER_SLACK_MS : 0))
             await this.#approvals.end(stored, 'expired');
           else if (waiter.timedOut) return PENDING;
-          else await waiter.pause();
+          else await waiter.sleep();
       }
     }
   }
 
-  /** Gives nothing when the grant, the controls or a cancellation changed under it. */
+  /** Spends the grant. Undefined means that the grant, the controls or a cancellation changed meanwhile. */
   async #release(call: SupervisedCall, waiter: Waiter, grant: Stored<Approval>, notCancelled: Step) {
     // A pause that came before the approval must win, though this replica may not have polled for it yet.
     const sameControls = await this.#controls.refresh();
     const obligations = await call.review();
     if (obligations instanceof Refusal) return obligations;
     const approvedBy = this.#deciders.approverOf(grant.value, obligations);
-    if (!approvedBy) return new Outdated(obligations, grant.value.id);
+    if (!approvedBy) return { obligations, unusableId: grant.value.id };
     const { spend, refund } = this.#approvals.toUse(grant);
     const singleUse = { approvedBy, spend: [notCancelled, sameControls, ...spend], refund };
     const charge = await this.#quotas.spend(call, obligations, singleUse);
@@ -149,7 +152,7 @@ export class Holds {
   }
 }
 
-function subjectOf({ principal, upstream, capability, args }: SupervisedCall): Subject {
+function boundCallOf({ principal, upstream, capability, args }: SupervisedCall): BoundCall {
   const argumentsText = canonicalJson(args);
   const digest = hash('sha256', argumentsText, 'hex');
   const callKey = fingerprint(

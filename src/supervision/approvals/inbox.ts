@@ -42,22 +42,22 @@ export type RulingOutcome =
 /** Pending approvals as people see and decide them. */
 export class Inbox {
   readonly #context: Context;
-  private readonly approvals: ApprovalRecords;
-  private readonly deciders: Deciders;
+  readonly #approvals: ApprovalRecords;
+  readonly #deciders: Deciders;
 
   constructor(context: Context, approvals: ApprovalRecords, deciders: Deciders) {
     this.#context = context;
-    this.approvals = approvals;
-    this.deciders = deciders;
+    this.#approvals = approvals;
+    this.#deciders = deciders;
   }
 
-  /** One's own, those that one may decide and, for a holder of gatehouse:view, the rest without arguments. */
-  async list(viewer: Principal, query: PageQuery): Promise<Page<PendingApproval>> {
-    const found = await this.approvals.list(query, (each) => this.#isVisible(each, viewer));
+  /** The user's own, those that they may decide and, for a holder of gatehouse:view, the rest without arguments. */
+  async list(user: Principal, query: PageQuery): Promise<Page<PendingApproval>> {
+    const found = await this.#approvals.list(query, (each) => this.#isVisible(each, user));
     const items: PendingApproval[] = [];
     let size = 0;
     for (const approval of found.items) {
-      const shown = await this.#show(approval, viewer);
+      const shown = await this.#show(approval, user);
       items.push(shown);
       size += shown.arguments?.length ?? 0;
       if (size > MAX_PAGE_ARGUMENTS) return { items, nextCursor: cursorOf(approval) };
@@ -65,15 +65,15 @@ export class Inbox {
     return { items, nextCursor: found.nextCursor };
   }
 
-  /** A pending approval, if the viewer's list has it. */
-  async get(id: string, viewer: Principal): Promise<PendingApproval | undefined> {
-    const approval = (await this.approvals.find(id))?.value;
-    const isListed = approval && this.#isVisible(approval, viewer) && this.approvals.isOpen(approval);
-    return isListed ? this.#show(approval, viewer) : undefined;
+  /** A pending approval, if the user's list has it. */
+  async get(id: string, user: Principal): Promise<PendingApproval | undefined> {
+    const approval = (await this.#approvals.find(id))?.value;
+    const isListed = approval && this.#isVisible(approval, user) && this.#approvals.isOpen(approval);
+    return isListed ? this.#show(approval, user) : undefined;
   }
 
   async decide(id: string, ruling: Ruling, by: Decider): Promise<RulingOutcome | Refusal> {
-    const { approvals, deciders } = this;
+    const [approvals, deciders] = [this.#approvals, this.#deciders];
     const stored = await approvals.find(id);
     if (!stored) return 'not_found';
     const { state, digest, callId, run, upstream, kind, capability, principal } = stored.value;
@@ -83,52 +83,36 @@ export class Inbox {
     if (digest !== ruling.digest) return 'digest_mismatch';
     const deciderIdentity = ruling.decision === 'approve' ? deciders.seal(stored.value, by) : undefined;
     const reason = ruling.reason?.trim().slice(0, MAX_REASON);
-    const action = {
-      action: `approval.${ruling.decision}`,
-      target: id,
-      callId,
-      run,
-      upstream,
-      kind,
-      capability,
-    };
-    return auditedChange(
-      this.#context,
-      by,
-      { ...action, detail: `for ${principalKey(principal)}` },
-      async () => {
-        const outcome = ruling.decision === 'approve' ? 'approved' : 'denied';
-        if (await approvals.end(stored, outcome, { decider: actorOf(by), deciderIdentity, reason }))
-          return 'decided';
-        void this.#context.audit.append({
-          event: 'admin',
-          ...actorOf(by),
-          ...action,
-          reason: 'already_decided',
-        });
-        return 'already_decided';
-      },
-    );
+    const call = { callId, run, upstream, kind, capability };
+    const action = { action: `approval.${ruling.decision}`, target: id, ...call };
+    const outcome = ruling.decision === 'approve' ? 'approved' : 'denied';
+    const detail = `for ${principalKey(principal)}`;
+    return auditedChange(this.#context, by, { ...action, detail }, async () => {
+      const decider = actorOf(by);
+      if (await approvals.end(stored, outcome, { decider, deciderIdentity, reason })) return 'decided';
+      void this.#context.audit.append({ event: 'admin', ...decider, ...action, reason: 'already_decided' });
+      return 'already_decided';
+    });
   }
 
-  #concerns(approval: Approval, viewer: Principal): boolean {
-    return this.deciders.isCaller(approval, viewer) || this.deciders.mayDecide(approval, viewer);
+  #concerns(approval: Approval, user: Principal): boolean {
+    return this.#deciders.isCaller(approval, user) || this.#deciders.mayDecide(approval, user);
   }
 
-  #isVisible(approval: Approval, viewer: Principal): boolean {
-    return viewer.can(ADMIN_PERMISSIONS.view) || this.#concerns(approval, viewer);
+  #isVisible(approval: Approval, user: Principal): boolean {
+    return user.can(ADMIN_PERMISSIONS.view) || this.#concerns(approval, user);
   }
 
-  async #show(approval: Approval, viewer: Principal): Promise<PendingApproval> {
+  async #show(approval: Approval, user: Principal): Promise<PendingApproval> {
     const { callKey: _callKey, state: _state, rules: _rules, digest, ...shown } = approval;
-    const mayRead = this.#concerns(approval, viewer);
-    const text = mayRead ? await this.approvals.argumentsOf(approval) : undefined;
+    const mayRead = this.#concerns(approval, user);
+    const text = mayRead ? await this.#approvals.argumentsOf(approval) : undefined;
     return {
       ...shown,
       capability: mayRead ? shown.capability : withoutArguments(shown.capability),
-      own: this.deciders.isCaller(approval, viewer),
+      own: this.#deciders.isCaller(approval, user),
       // Arguments that cannot be shown, as after the loss of a secret, cannot be approved either.
-      mayDecide: text !== undefined && this.deciders.mayDecide(approval, viewer),
+      mayDecide: text !== undefined && this.#deciders.mayDecide(approval, user),
       arguments: text,
       digest: text && digest,
     };

@@ -19,7 +19,7 @@ const STOPPED = new Refusal(
 
 interface Cancellation {
   readonly id: string;
-  /** It has dropped a request, so it does not also drop a later one with the same id. */
+  /** Set once the cancellation has dropped a request, so that a later one with the same id is spared. */
   readonly heeded?: true;
 }
 
@@ -31,9 +31,9 @@ function cancelKey({ principal, upstream }: Caller, run: string, requestId: stri
 /** One request that needs an approval. */
 export class Waiter {
   readonly key: string;
-  /** Why it may no longer run, whatever is decided. */
+  /** Why the request may no longer run, whatever is decided. */
   dropped: Refusal | undefined;
-  /** It has waited for as long as a request may. */
+  /** Whether the request has waited for `approvals.wait`. */
   timedOut = false;
   #timer: NodeJS.Timeout | undefined;
   #resume: (() => void) | undefined;
@@ -49,7 +49,7 @@ export class Waiter {
   }
 
   /** Looks for a cancellation from any replica. Resolves to the condition that none has come since. */
-  async listen(): Promise<Step> {
+  async checkCancellation(): Promise<Step> {
     const { store, clock } = this.#context;
     const stored = await read<Cancellation>(store, this.key);
     // In a session ids are not reused, so a cancellation that overtook its request is still meant for it.
@@ -64,13 +64,13 @@ export class Waiter {
     return stored.unchanged;
   }
 
-  /** Sleeps until there may be news. */
-  async pause(): Promise<void> {
+  /** Sleeps until the approval may have changed, or the wait is over. */
+  async sleep(): Promise<void> {
     if (!this.#timer) {
       const signal = this.call.hold();
       if (signal.aborted) this.drop(CANCELLED);
       signal.addEventListener('abort', () => this.drop(CANCELLED), { once: true });
-      this.#timer = setTimeout(() => this.giveUp(), this.#context.options.approvals.wait);
+      this.#timer = setTimeout(() => this.timeOut(), this.#context.options.approvals.wait);
     }
     if (!this.#woken) await new Promise<void>((resolve) => (this.#resume = resolve));
     this.#woken = false;
@@ -86,7 +86,7 @@ export class Waiter {
     this.wake();
   }
 
-  giveUp(): void {
+  timeOut(): void {
     this.timedOut = true;
     this.wake();
   }
@@ -109,7 +109,7 @@ export class Waiters {
 
   async during<Result>(call: SupervisedCall, work: (waiter: Waiter) => Promise<Result>): Promise<Result> {
     const waiter = new Waiter(this.#context, call);
-    if (this.#dismissed) waiter.giveUp();
+    if (this.#dismissed) waiter.timeOut();
     const done = work(waiter);
     this.#waiting.set(waiter, done);
     try {
@@ -145,7 +145,7 @@ export class Waiters {
   /** Ends the wait of every request. Their approvals stay, for a repeat to pick up. */
   async dismiss(): Promise<void> {
     this.#dismissed = true;
-    for (const waiter of this.#waiting.keys()) waiter.giveUp();
+    for (const waiter of this.#waiting.keys()) waiter.timeOut();
     await Promise.allSettled(this.#waiting.values());
   }
 

@@ -19,7 +19,7 @@ const CLOSING_GRACE = SECOND;
 
 type Notice = ReturnType<typeof noticeOf>;
 
-/** Tells people about approvals. Nothing waits for it, and its answers are never read. */
+/** Posts approval events. No call waits for a delivery, and no answer's body is read. */
 export class Webhook {
   readonly #http = new HttpClient();
   readonly #deliveries = new Set<Promise<void>>();
