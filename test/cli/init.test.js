@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Ajv } from 'ajv';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { configText } from '../../src/cli/init/config-text.ts';
@@ -128,7 +128,7 @@ test("a server's words stay words", async () => {
   expect(read()).not.toMatch(/[^\n -~…]/);
 });
 
-test('whatever the names are, the file loads and holds exactly the proposed entries', () => {
+test('whatever the names are, the file loads and holds exactly the proposed entries', async () => {
   const pieces = [
     ...'*{}+?/:#\'"\\ \n\t-&!%@`|>,[]=.~aZ0é\u0085\u00A0\uFEFF'.split(''),
     '${',
@@ -173,7 +173,7 @@ test('whatever the names are, the file loads and holds exactly the proposed entr
       proposal.entries.map((each) => `${each.kind} ${each.key} ${each.permission}`).sort(),
     );
   };
-  fc.assert(fc.property(fc.array(definition, { minLength: 20, maxLength: 40 }), loadsAsProposed), {
+  await fc.assert(fc.property(fc.array(definition, { minLength: 20, maxLength: 40 }), loadsAsProposed), {
     seed: 6,
     numRuns: 300,
   });

@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { stringify } from 'yaml';
 import { readYamlFile } from '../../src/yaml/file.ts';
@@ -37,7 +37,7 @@ describe('a config as people save it', () => {
     expect(meaningOf(JSON.stringify(value, undefined, '\t'))).toEqual(meaningOf(SAMPLE));
   });
 
-  it('reads back whatever data was written as YAML or JSON', () => {
+  it('reads back whatever data was written as YAML or JSON', async () => {
     const folder = scratchFolder();
     const text = fc.string().filter((each) => !each.startsWith('`'));
     const leaf = fc.oneof(text, fc.integer(), fc.boolean(), fc.constant(null));
@@ -46,7 +46,7 @@ describe('a config as people save it', () => {
     const property = fc.property(data, fc.constantFrom(stringify, JSON.stringify), (value, write) => {
       expect(readYamlFile(writeConfig(write(value), folder)).value).toEqual(value);
     });
-    fc.assert(property, { seed: 1, numRuns: 300 });
+    await fc.assert(property, { seed: 1, numRuns: 300 });
   });
 });
 

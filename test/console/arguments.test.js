@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { layOut } from '../../src/console/parts/arguments.tsx';
 import { canonicalJson } from '../../src/core/canonical-json.ts';
@@ -31,12 +31,12 @@ const args = fc.dictionary(text, fc.oneof(text, fc.array(text), fc.jsonValue({ m
 test.each([
   ['laid out', ''],
   ['too long to lay out', 'x'.repeat(55_950)],
-])('arguments that are %s read back as they were, with nothing invisible', (_, padding) => {
+])('arguments that are %s read back as they were, with nothing invisible', async (_, padding) => {
   const property = fc.property(args, (value) => {
     const sent = canonicalJson({ a: padding, b: value });
     const shown = textOf(layOut(sent, true));
     expect(canonicalJson(JSON.parse(shown))).toBe(sent);
     expect(shown).not.toMatch(/[\p{Cf}\p{Cs}\p{Zl}\p{Zp}\u00A0]/u);
   });
-  fc.assert(property, { seed: 4, numRuns: 150 });
+  await fc.assert(property, { seed: 4, numRuns: 150 });
 });

@@ -2,7 +2,7 @@ import { posix } from 'node:path';
 import { UriTemplate } from '@modelcontextprotocol/sdk/shared/uriTemplate.js';
 import { JSONRPCMessageSchema } from '@modelcontextprotocol/sdk/types.js';
 import { createParser } from 'eventsource-parser';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { loadConfig } from '../../src/config/load.ts';
 import { canonicalJson } from '../../src/core/canonical-json.ts';
@@ -135,12 +135,12 @@ describe('the JSON reader', () => {
       1000,
     ));
 
-  test('sees the same id, method and name as the SDK in any message that both take', () => {
+  test('sees the same id, method and name as the SDK in any message that both take', async () => {
     const messages = written.map(
       ({ text }) =>
         `{"jsonrpc":"2.0","id":12,"method":"tools/call","params":{"name":"a","arguments":{"x":${text}}}}`,
     );
-    holds(
+    await holds(
       [damaged(messages)],
       (text) => {
         const ours = readMessage(Buffer.from(text), { depth: 64, values: 1000 });
@@ -175,7 +175,7 @@ function readerOn(cases) {
   return { access: loadConfig(config).policy.accessOf(identity, 'cases'), route: {} };
 }
 
-test('no URI that the check lets through is a forbidden one to a server', () => {
+test('no URI that the check lets through is a forbidden one to a server', async () => {
   const { access } = readerOn({
     resources: {
       'doc://h/open/{+path}': 'cases:read',
@@ -210,7 +210,7 @@ test('no URI that the check lets through is a forbidden one to a server', () => 
     ],
     6,
   );
-  holds(
+  await holds(
     [tails],
     (tail) => {
       const uri = `doc://h/open/${tail}`;
@@ -246,12 +246,12 @@ describe('the SSE relay', () => {
   const cuts = fc.array(fc.nat(), { maxLength: 6 });
   const ending = fc.constantFrom('\n', '\r', '\r\n');
 
-  test('gives clients the events that the upstream sent, however the bytes were split', () => {
+  test('gives clients the events that the upstream sent, however the bytes were split', async () => {
     const line = pieces(['data', 'data:', 'id:', 'event:', 'retry:', ':', ' ', '7', 'é', '\0'], 3);
     const streams = fc
       .array(fc.tuple(line, ending), { maxLength: 12 })
       .map((lines) => `${lines.flat().join('')}\n\n\n`);
-    holds(
+    await holds(
       [streams, cuts],
       (text, at) => {
         expect(asClientsRead(Buffer.concat(split(text, at).map(formatEvent)).toString())).toEqual(
@@ -262,7 +262,7 @@ describe('the SSE relay', () => {
     );
   });
 
-  test('never lets a hidden tool through, however its list is written or damaged', () => {
+  test('never lets a hidden tool through, however its list is written or damaged', async () => {
     const reader = readerOn({});
     const lists = fc
       .tuple(written, space)
@@ -270,7 +270,7 @@ describe('the SSE relay', () => {
         ([{ text }, gap]) =>
           `{"jsonrpc":"2.0",${gap}"id":1,"result":{"x":${text},"tools":${gap}[{"name":"delete_case"},${gap}{"name":"list_a"}]}}`,
       );
-    holds(
+    await holds(
       [damaged(lists), ending, cuts],
       (list, end, at) => {
         const text = `${list

@@ -1,4 +1,4 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { foldKey } from '../../src/core/text/fold.ts';
 import { InexactNumber } from '../../src/core/json.ts';
@@ -216,17 +216,17 @@ describe('at load', () => {
 });
 
 describe('for any input', () => {
-  test('compiling gives a condition or a problem, and never throws', () => {
+  test('compiling gives a condition or a problem, and never throws', async () => {
     const tokens =
       'args|.a|.all(|.map(|.matches(|has(|cel.bind(|x|,|)|)|(|[|]|{|}|:|?|"("|1u|0x|!|.| in '.split('|');
     const property = fc.property(fc.string({ unit: fc.constantFrom(...tokens), maxLength: 8 }), (source) => {
       const result = compileCondition(source);
       expect('problem' in result).toBe(!('evaluate' in result));
     });
-    fc.assert(property, { ...SEEDED, numRuns: 3000 });
+    await fc.assert(property, { ...SEEDED, numRuns: 3000 });
   });
 
-  test('a key is an error exactly when it folds to the one that is read without being it', () => {
+  test('a key is an error exactly when it folds to the one that is read without being it', async () => {
     const key = fc.string({ unit: fc.constantFrom(...'sSſkK\u212a_-é\u0301E1@'.split('')), maxLength: 3 });
     const property = fc.property(key, key, fc.constantFrom(0, 30), (read, sent, padding) => {
       const others = Array.from({ length: padding }, (_, index) => [`other${index}`, 1]);
@@ -234,10 +234,10 @@ describe('for any input', () => {
       const answer = evaluate(`"${read}" in args`, Object.fromEntries([[sent, 1], ...others]));
       expect(answer).toEqual(twin ? errorWith('differs') : read === sent);
     });
-    fc.assert(property, { ...SEEDED, numRuns: 2000 });
+    await fc.assert(property, { ...SEEDED, numRuns: 2000 });
   });
 
-  test('equality that has an answer agrees with the JSON', () => {
+  test('equality that has an answer agrees with the JSON', async () => {
     const { value } = fc.letrec((tie) => ({
       value: fc.oneof(
         { maxDepth: 2 },
@@ -251,10 +251,10 @@ describe('for any input', () => {
       expect(answer === true).toBe(JSON.stringify(a) === JSON.stringify(b));
       expect(typeof evaluate('args.b == args.a', { a, b })).toBe(typeof answer);
     });
-    fc.assert(property, SEEDED);
+    await fc.assert(property, SEEDED);
   });
 
-  test('an expression is refused at load, answers, or gives an error without quoting the arguments', () => {
+  test('an expression is refused at load, answers, or gives an error without quoting the arguments', async () => {
     const operator = fc.constantFrom('==', '!=', '<', 'in', '+', '/', '&&', '||');
     const { term } = fc.letrec((tie) => ({
       term: fc.oneof(
@@ -283,6 +283,6 @@ describe('for any input', () => {
       if (typeof answer === 'boolean') expect(evaluate(`!(${source})`, { a, b })).toBe(!answer);
       else expect(answer.error).toMatch(/^in `(?!.*(?:SECRET|900719|undefined))/);
     });
-    fc.assert(property, { ...SEEDED, numRuns: 3000 });
+    await fc.assert(property, { ...SEEDED, numRuns: 3000 });
   });
 });

@@ -1,5 +1,5 @@
 import { posix, win32 } from 'node:path';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { compileCondition } from '../../src/policy/conditions/condition.ts';
 
@@ -20,7 +20,7 @@ function table(verdictOf, groups) {
 }
 
 /** Checks every definite verdict against other readers of the same text, and that both verdicts came up. */
-function agrees(verdictOf, starts, pieces, readings) {
+async function agrees(verdictOf, starts, pieces, readings) {
   const seen = new Set();
   const tail = fc.string({ unit: fc.constantFrom(...pieces), maxLength: 5 });
   const property = fc.property(fc.constantFrom(...starts), tail, (start, rest) => {
@@ -29,7 +29,7 @@ function agrees(verdictOf, starts, pieces, readings) {
     if (verdict === 'ambiguous') return;
     for (const inside of readings(start + rest)) expect(inside).toBe(verdict === 'inside');
   });
-  fc.assert(property, SEEDED);
+  await fc.assert(property, SEEDED);
   expect(seen).toEqual(new Set(['inside', 'outside', 'ambiguous']));
 }
 
@@ -84,9 +84,9 @@ describe('pathWithin', () => {
     expect(computed(`/a/${'b'.repeat(4096)}`, '/a')).toBe('ambiguous');
   });
 
-  test('a verdict holds however the server resolves the path', () => {
+  test('a verdict holds however the server resolves the path', async () => {
     const pieces = ['/', '/', '.', '..', '\\', 'a', 'shared', 'Shared', '%2e', '．', ' '];
-    agrees(verdictOf, ['/srv/shared/', '/srv/', '/'], pieces, (path) =>
+    await agrees(verdictOf, ['/srv/shared/', '/srv/', '/'], pieces, (path) =>
       [
         posix.resolve(path),
         posix.resolve(decodeURIComponent(path).normalize('NFKC').trim()),
@@ -134,9 +134,9 @@ describe('emailsWithin', () => {
     ],
   });
 
-  test('a verdict holds for every address that a mailer could find in the text', () => {
+  test('a verdict holds for every address that a mailer could find in the text', async () => {
     const pieces = ['@acme.com', '@acme.com', '@other.test', 'a', ',', ' ', '%', '!', '"', '\n', '<', '.'];
-    agrees(verdictOf, ['a', 'a@other.test'], pieces, (text) =>
+    await agrees(verdictOf, ['a', 'a@other.test'], pieces, (text) =>
       text.split(/[,\s%!<"]/).map((address) => address.split('@')[1] === 'acme.com'),
     );
   });
@@ -202,7 +202,7 @@ describe('urlWithin', () => {
     ],
   });
 
-  test('a verdict holds whether or not the server decodes before it resolves', () => {
+  test('a verdict holds whether or not the server decodes before it resolves', async () => {
     const pieces = [
       '/',
       '/',
@@ -220,7 +220,7 @@ describe('urlWithin', () => {
       ':443',
       'a.test',
     ];
-    agrees(verdictOf, at(['', '/', '/api/']), pieces, (text) =>
+    await agrees(verdictOf, at(['', '/', '/api/']), pieces, (text) =>
       [text, decodeURIComponent(text), text.toLowerCase()].map((reading) => {
         const { origin, pathname } = new URL(reading);
         return `${origin}${pathname}/`.startsWith('https://acme.com/api/');

@@ -1,9 +1,9 @@
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 
 /** Seeded and quick by default. `FUZZ_RUNS` and `FUZZ_SEED` make a long run on other inputs. */
-export function holds(arbitraries, predicate, runs = 300) {
+export async function holds(arbitraries, predicate, runs = 300) {
   const { FUZZ_RUNS = runs, FUZZ_SEED = 1 } = process.env;
-  fc.assert(
+  await fc.assert(
     fc.property(...arbitraries, (...inputs) => void predicate(...inputs)),
     { numRuns: Number(FUZZ_RUNS), seed: Number(FUZZ_SEED) },
   );

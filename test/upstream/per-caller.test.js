@@ -1,6 +1,6 @@
 import { mkdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { stringify } from 'yaml';
 import { createGatehouse } from '../../src/app.ts';
@@ -153,7 +153,7 @@ test.each([
   expect(() => parse(text)).not.toThrow('LEAKED');
 });
 
-test('an entry is found by its own issuer and sub, and by no others', () => {
+test('an entry is found by its own issuer and sub, and by no others', async () => {
   const actor = fc.record({
     issuer: fc.constantFrom(ISSUER, `${ISSUER}/`, `${ISSUER}/sub`),
     sub: fc
@@ -169,5 +169,5 @@ test('an entry is found by its own issuer and sub, and by no others', () => {
     expect(entryFor(entries, listed)).toBe('secret');
     expect(entryFor(entries, { ...asking, email: listed.sub })).toBe(same ? 'secret' : undefined);
   });
-  fc.assert(property, { seed: 1, numRuns: 300 });
+  await fc.assert(property, { seed: 1, numRuns: 300 });
 });
