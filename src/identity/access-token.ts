@@ -12,18 +12,18 @@ export interface Token {
   readonly audiences: readonly string[];
   readonly expiresAt: number;
   readonly size: VerifiedClaims['size'];
-  /** False once the token must be verified again: it has expired, a key was withdrawn, or an answer is old. */
+  /** False once the token must be verified again: it has expired, a key was withdrawn, or its introspection is old. */
   isCurrent(now: number): boolean;
 }
 
-/** What an issuer has vouched for, by its signature or by its answer. */
+/** The claims of a JWT whose signature is good, or of an introspection response. */
 export interface VerifiedClaims {
   readonly claims: JsonObject;
   /** The `typ` header of a JWT. */
   readonly type?: unknown;
-  /** About as many bytes as the claims take. */
+  /** The claims' approximate size in bytes, for the cache. */
   readonly size: number;
-  readonly stands: (now: number) => boolean;
+  readonly isFresh: (now: number) => boolean;
 }
 
 const TOLERANCE_SECONDS = 5;
@@ -34,29 +34,34 @@ const ACCESS_TYPE = /^(application\/)?(okta-internal-)?at\+jwt$/i;
 const OTHER_KIND = /\+jwt$|(^|:)(id|refresh|offline|logout|dpop)([ _-]?token)?$/i;
 const LABELS = ['typ', 'token_use', 'token_type'];
 const ID_TOKEN_CLAIMS = ['nonce', 'at_hash', 'c_hash'];
+/** `active` is in every introspection response. A label that names another kind is refused by itself. */
+const ACCESS_TOKEN_CLAIMS = ['client_id', 'cid', 'appid', 'active', 'token_use', 'token_type'];
 
 /** The checks that are the same for a JWT and for an opaque token. */
 export function accessTokenOf(
-  statement: VerifiedClaims,
+  verified: VerifiedClaims,
   options: IssuerOptions,
   now: number,
-  witness?: CheckListener,
+  onPass?: CheckListener,
 ): Token | TokenFault {
-  const { claims, size, stands } = statement;
-  const untimely = checkLifetime(claims, now);
-  if (untimely) return untimely;
+  const { claims, size, isFresh } = verified;
+  const lifetimeFault = checkLifetime(claims, now);
+  if (lifetimeFault) return lifetimeFault;
   const expiresAt = Number(claims.exp) * SECOND;
-  witness?.('lifetime', `until ${timeOf(claims.exp)}`);
+  onPass?.('lifetime', `until ${timeOf(claims.exp)}`);
 
-  const unfit = checkKind(statement);
-  if (unfit) return unfit;
-  witness?.('kind', 'a bearer access token');
+  const named = audiencesOf(claims, options);
+  const audiences = options.acceptIdTokens ? named : ruleOutIdToken(verified, named, options);
+  const kindFault = checkKind(verified);
+  if (kindFault) return kindFault;
+  if (audiences instanceof TokenFault) return audiences;
+  onPass?.('kind', 'a bearer access token');
 
   for (const [name, allowed] of Object.entries(options.requiredClaims ?? {})) {
     const value = claimOf(claims, name) ?? null;
     if (!allowed.some((each) => (Array.isArray(value) ? value.includes(each) : value === each)))
       return new TokenFault('required_claim', { [name]: value }, { [name]: allowed });
-    witness?.('required claims', { [name]: value });
+    onPass?.('required claims', { [name]: value });
   }
 
   const identity = identityOf(claims, options);
@@ -68,11 +73,11 @@ export function accessTokenOf(
       `a string in ${names}`,
     );
   }
-  witness?.('subject', identity.sub);
+  onPass?.('subject', identity.sub);
 
-  const lastsUntil = expiresAt + TOLERANCE_SECONDS * SECOND;
-  const isCurrent = (at: number) => at < lastsUntil && stands(at);
-  return { identity, audiences: audiencesOf(claims, options), expiresAt, size, isCurrent };
+  const acceptedUntil = expiresAt + TOLERANCE_SECONDS * SECOND;
+  const isCurrent = (at: number) => at < acceptedUntil && isFresh(at);
+  return { identity, audiences, expiresAt, size, isCurrent };
 }
 
 export function checkAudience({ audiences }: Token, expected: readonly string[]): TokenFault | undefined {
@@ -80,7 +85,7 @@ export function checkAudience({ audiences }: Token, expected: readonly string[])
   return new TokenFault('audience', audiences, expected);
 }
 
-/** RFC 7519 sections 4.1.4 to 4.1.6. A property test holds this to jose's verdict. */
+/** RFC 7519 sections 4.1.4 to 4.1.6. jose would check these for JWTs only. */
 function checkLifetime(claims: JsonObject, now: number): TokenFault | undefined {
   const { exp, nbf } = claims;
   if (exp === undefined) return new TokenFault('no_expiry', 'no exp', 'an exp claim');
@@ -94,21 +99,41 @@ function checkLifetime(claims: JsonObject, now: number): TokenFault | undefined 
   return undefined;
 }
 
+const otherKind = (seen: unknown) => new TokenFault('not_access_token', seen, 'an access token');
+
 function checkKind({ claims, type }: VerifiedClaims): TokenFault | undefined {
-  const other = (seen: unknown) => new TokenFault('not_access_token', seen, 'an access token');
   // RFC 7800. The holder's proof is not checked here, so a stolen token would work.
   if (claims.cnf !== undefined && claims.cnf !== null)
     return new TokenFault('bound', 'a cnf claim', 'no cnf claim');
-  const typed = typeof type === 'string' && ACCESS_TYPE.test(type);
-  if (!typed && namesOtherKind(type)) return other({ typ: type });
+  if (namesOtherKind(type)) return otherKind({ typ: type });
   const label = LABELS.find((name) => namesOtherKind(claims[name]));
-  if (label) return other({ [label]: claims[label] });
+  if (label) return otherKind({ [label]: claims[label] });
   // RFC 8417 section 2.2: logout tokens and other security events.
-  if (isObject(claims.events)) return other('an events claim');
-  // Some issuers copy these into access tokens, but those have scopes.
-  const scoped = typed || claims.scope !== undefined || claims.scp !== undefined;
-  const sign = !scoped && ID_TOKEN_CLAIMS.find((name) => claims[name] !== undefined);
-  return sign ? other(`${sign} and no scope, as in an ID token`) : undefined;
+  return isObject(claims.events) ? otherKind('an events claim') : undefined;
+}
+
+/**
+ * The audiences at which a token is known not to be an ID token. An ID token may differ from an access token only
+ * in that its audience is a client's id (OpenID Connect Core section 2), where a resource's is a URI (RFC 8707).
+ */
+function ruleOutIdToken(
+  { claims, type }: VerifiedClaims,
+  audiences: string[],
+  options: IssuerOptions,
+): string[] | TokenFault {
+  const has = (name: string) => claims[name] !== undefined;
+  // Some issuers copy the claims of an ID token into access tokens, but those have scopes.
+  if (has('scope') || has('scp') || (typeof type === 'string' && ACCESS_TYPE.test(type))) return audiences;
+  const sign = ID_TOKEN_CLAIMS.find(has);
+  if (sign) return otherKind(`${sign} and no scope, as in an ID token`);
+  const forAnother = typeof claims.azp === 'string' && !audiences.includes(claims.azp);
+  if (forAnother || ACCESS_TOKEN_CLAIMS.some(has) || audiences.length === 0) return audiences;
+  const listsClients = options.claims.audience?.some((name) => USUAL_CLAIMS.client.includes(name));
+  const resources = listsClients ? [] : audiences.filter((audience) => URL.canParse(audience));
+  if (resources.length > 0) return resources;
+  return otherKind(
+    `no scope, and the audience ${audiences.join(', ')} may be a client's id, as in an ID token`,
+  );
 }
 
 const namesOtherKind = (label: unknown) =>

@@ -3,7 +3,7 @@ import type { Json, JsonObject } from '../core/json.ts';
 import type { Identity } from '../core/principal.ts';
 import type { IssuerOptions } from './options.ts';
 
-/** Where each field is, for an issuer whose `claims` setting does not say. */
+/** The claims that hold each field, unless the issuer's `claims` setting names others. */
 export const USUAL_CLAIMS = {
   sub: ['sub'],
   email: ['email'],
@@ -13,7 +13,7 @@ export const USUAL_CLAIMS = {
   audience: ['aud'],
 };
 
-/** These belong to no resource, so they never take a prefix. */
+/** OpenID Connect's scopes belong to no resource, so they never take `scopePrefix`. */
 const OPENID_SCOPES = new Set(['openid', 'profile', 'email', 'offline_access']);
 
 /** A name is tried literally, then as a dotted path. */
@@ -35,7 +35,7 @@ function textOf(claims: JsonObject, names: readonly string[]): string | undefine
   return typeof value === 'string' ? value : undefined;
 }
 
-/** Who a verified token speaks for. `undefined` if it names nobody. */
+/** The identity that a verified token's claims state, or `undefined` if they have no subject. */
 export function identityOf(claims: JsonObject, options: IssuerOptions): Identity | undefined {
   const names = options.claims;
   const sub = textOf(claims, names.sub ?? USUAL_CLAIMS.sub);

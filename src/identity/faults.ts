@@ -13,7 +13,7 @@ export type Check =
   | 'subject'
   | 'audience';
 
-/** Is told of each check that a token passes. The gate has none; `doctor` has one. */
+/** Called for each check that a token passes, for `doctor`'s step-by-step report. */
 export type CheckListener = (check: Check, seen: unknown) => void;
 
 /** Callers and audit records get fixed words, so that neither repeats anything from a token. */

@@ -5,9 +5,8 @@ import { TokenFault } from './faults.ts';
 import type { CheckListener } from './faults.ts';
 import { Introspection } from './introspection/introspection.ts';
 import { readJwt, resemblesJwt, verifyJwt } from './jwt/jwt.ts';
-import type { Eventually } from './jwt/jwt.ts';
 import { KeySet } from './jwt/key-set.ts';
-import type { KeyServices } from './jwt/key-set.ts';
+import type { IdentityServices } from './jwt/key-set.ts';
 import type { IssuerOptions } from './options.ts';
 
 export interface Issuer {
@@ -17,12 +16,12 @@ export interface Issuer {
   readonly introspection: Introspection | undefined;
 }
 
-interface Examination {
-  /** The token was good when it was last examined, so no flood of others keeps it waiting. */
+interface VerifyOptions {
+  /** The token was good when it was last verified, so `failuresPerSecond` does not apply to it. */
   readonly known?: boolean;
-  /** A token that is meant for none of these counts as a bad one. */
+  /** A token that is meant for none of these counts against `failuresPerSecond`. */
   readonly audiences?: readonly string[];
-  readonly witness?: CheckListener;
+  readonly onPass?: CheckListener;
 }
 
 const OPAQUE = /^[!-~]{1,4096}$/;
@@ -30,14 +29,14 @@ const OPAQUE = /^[!-~]{1,4096}$/;
 /** Finds the one issuer that a token can belong to, and checks it there. The gate and `doctor` share this. */
 export class Issuers {
   readonly byUrl: ReadonlyMap<string, Issuer>;
-  /** Those that take opaque tokens, the longest prefix first. */
+  /** The issuers that take opaque tokens, the longest prefix first. */
   readonly #introspecting: readonly (readonly [Introspection, IssuerOptions])[];
   #closed = false;
-  readonly #services: KeyServices;
+  readonly #services: IdentityServices;
 
   constructor(
     settings: readonly IssuerOptions[],
-    services: KeyServices,
+    services: IdentityServices,
     onNewKey = () => {},
     earlier?: Issuers,
   ) {
@@ -69,8 +68,8 @@ export class Issuers {
   }
 
   /** Every check but the audience's. A JWT, good or bad, is never sent anywhere. */
-  examine(token: string, examination: Examination = {}): Eventually<Token | TokenFault> {
-    return resemblesJwt(token) ? this.#jwt(token, examination) : this.#opaque(token, examination);
+  verify(token: string, options: VerifyOptions = {}): Promise<Token | TokenFault> {
+    return resemblesJwt(token) ? this.#jwt(token, options) : this.#opaque(token, options);
   }
 
   close(): void {
@@ -78,21 +77,21 @@ export class Issuers {
     for (const { keys } of this.byUrl.values()) keys.close();
   }
 
-  #jwt(token: string, { witness }: Examination): Eventually<Token | TokenFault> {
+  async #jwt(token: string, { onPass }: VerifyOptions): Promise<Token | TokenFault> {
     const jwt = readJwt(token);
     if (jwt instanceof TokenFault) return jwt;
-    witness?.('format', 'a JWT');
+    onPass?.('format', 'a JWT');
     const { iss } = jwt.claims;
     const issuer = typeof iss === 'string' && this.byUrl.get(iss);
     if (!issuer) return new TokenFault('unknown_issuer', iss, [...this.byUrl.keys()]);
-    witness?.('issuer', iss);
-    const statement = verifyJwt(jwt, issuer.keys, witness);
-    return statement instanceof Promise
-      ? statement.then((awaited) => this.#accept(awaited, issuer.options, witness))
-      : this.#accept(statement, issuer.options, witness);
+    onPass?.('issuer', iss);
+    return this.#accept(await verifyJwt(jwt, issuer.keys, onPass), issuer.options, onPass);
   }
 
-  async #opaque(token: string, { known, audiences = [], witness }: Examination): Promise<Token | TokenFault> {
+  async #opaque(
+    token: string,
+    { known, audiences = [], onPass }: VerifyOptions,
+  ): Promise<Token | TokenFault> {
     const owner = this.#introspecting.find(([{ prefix }]) => token.startsWith(prefix));
     if (!owner || !OPAQUE.test(token)) {
       const others = this.#introspecting.map(([{ prefix }]) => `up to 4096 characters like ${prefix}*`);
@@ -103,25 +102,25 @@ export class Issuers {
       );
     }
     const [introspection, options] = owner;
-    witness?.('format', 'opaque');
-    witness?.('issuer', options.issuer);
+    onPass?.('format', 'opaque');
+    onPass?.('issuer', options.issuer);
     const busy = !known && introspection.reserve();
     if (busy) return busy;
-    const verdict = this.#accept(await introspection.ask(token, witness), options, witness);
+    const verdict = this.#accept(await introspection.introspect(token, onPass), options, onPass);
     if (!known && !(verdict instanceof TokenFault) && !checkAudience(verdict, audiences))
       introspection.release();
     return verdict;
   }
 
   #accept(
-    statement: VerifiedClaims | TokenFault,
+    verified: VerifiedClaims | TokenFault,
     options: IssuerOptions,
-    witness?: CheckListener,
+    onPass?: CheckListener,
   ): Token | TokenFault {
-    if (statement instanceof TokenFault) return statement;
-    const { claims, type, size, stands } = statement;
-    // A reload replaces the issuers, and what the old ones said goes with them.
-    const whileOpen = (now: number) => !this.#closed && stands(now);
-    return accessTokenOf({ claims, type, size, stands: whileOpen }, options, this.#services.clock(), witness);
+    if (verified instanceof TokenFault) return verified;
+    const { claims, type, size, isFresh } = verified;
+    // A reload replaces the issuers, and voids every verdict of the old ones.
+    const whileOpen = (now: number) => !this.#closed && isFresh(now);
+    return accessTokenOf({ claims, type, size, isFresh: whileOpen }, options, this.#services.clock(), onPass);
   }
 }

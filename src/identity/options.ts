@@ -24,7 +24,7 @@ const introspectionOptions = z
       .describe('A revoked token works for at most this long.'),
     failuresPerSecond: integer(1)
       .default(20)
-      .describe('Bounds the questions about unknown tokens that turn out bad, per replica.'),
+      .describe('Limits the requests about unknown tokens that turn out to be bad, per replica.'),
   })
   .refine(
     ({ style, clientId, clientSecret }) => style === 'tokeninfo' || (clientId && clientSecret),
@@ -53,6 +53,10 @@ export const issuerOptions = z.strictObject({
     .record(text, listOf(claimValue, 1))
     .optional()
     .describe('Each claim must have one of its values, or the token is refused.'),
+  acceptIdTokens: z
+    .boolean()
+    .optional()
+    .describe('For an issuer whose access tokens cannot be told from its ID tokens, such as Dex.'),
   trustEmail: z.boolean().optional().describe('An email is verified unless the token says that it is not.'),
   scopeAliases: z.record(text, listOf(scope, 1)).optional().describe('The scopes that a value stands for.'),
   scopePrefix: scope.optional().describe('Put before each scope that is issued without it.'),

@@ -9,14 +9,13 @@ import { checkAudience } from './access-token.ts';
 import type { Token } from './access-token.ts';
 import { TokenFault } from './faults.ts';
 import { Issuers } from './issuers.ts';
-import type { Eventually } from './jwt/jwt.ts';
-import type { KeyServices } from './jwt/key-set.ts';
+import type { IdentityServices } from './jwt/key-set.ts';
 import type { IssuerOptions } from './options.ts';
 
 export type { Token };
 
 const MISSING_TOKEN = new Refusal('missing_token', 'send a bearer token in the Authorization header.');
-/** Short, since a token that is early now will be good later. */
+/** A refusal is cached only briefly, since a token that is not valid yet will be. */
 const REMEMBER_REFUSAL = 5 * SECOND;
 const REMEMBER_OUTAGE = SECOND / 2;
 
@@ -26,20 +25,20 @@ const sizeCalculation = ({ size }: Token) => size;
 export class Tokens {
   readonly #issuers: Issuers;
   readonly #verified = new LRUCache<string, Token>({ max: 20_000, maxSize: 32 * 2 ** 20, sizeCalculation });
-  /** Valid, but not for the audience that they were brought to. */
-  readonly #strays = new LRUCache<string, Token>({ max: 2000, maxSize: 4 * 2 ** 20, sizeCalculation });
-  /** Like the strays, these are apart from the good ones, so that a flood cannot push those out. */
+  /** Tokens that are valid, but not for the audience at which they were presented. */
+  readonly #misdirected = new LRUCache<string, Token>({ max: 2000, maxSize: 4 * 2 ** 20, sizeCalculation });
+  /** Refused and misdirected tokens have caches of their own, so that a flood of them evicts no good token. */
   readonly #refused = new LRUCache<string, { refusal: Refusal; until: number }>({ max: 10_000 });
-  readonly #examining = new BusyMap<string, Promise<Token | Refusal>>();
-  readonly #services: KeyServices;
+  readonly #pending = new BusyMap<string, Promise<Token | Refusal>>();
+  readonly #services: IdentityServices;
 
-  /** `earlier` is what a reload replaces. Its keys serve until they can be fetched again. */
-  constructor(issuers: readonly IssuerOptions[], services: KeyServices, earlier?: Tokens) {
+  /** `earlier` is the instance that a reload replaces. Its signing keys serve until they are fetched again. */
+  constructor(issuers: readonly IssuerOptions[], services: IdentityServices, earlier?: Tokens) {
     this.#services = services;
     this.#issuers = new Issuers(issuers, services, () => this.#refused.clear(), earlier && earlier.#issuers);
   }
 
-  /** One issuer that is down must not take the service from the users of the others. */
+  /** Ready once any issuer is, so that one that is down does not lock out the users of the others. */
   get ready(): boolean {
     return [...this.#issuers.byUrl.values()].some(({ keys, introspection }) => keys.loaded || introspection);
   }
@@ -65,10 +64,9 @@ export class Tokens {
 
     const refused = this.#refused.get(key);
     if (refused && now < refused.until) return refused.refusal;
-    const stray = this.#strays.get(key);
-    if (stray?.isCurrent(now)) return this.#keep(key, stray, audiences);
-    const examining = this.#examining.get(key) ?? this.#examine(key, bearer, known !== undefined, audiences);
-    const token = examining instanceof Promise ? await examining : examining;
+    const misdirected = this.#misdirected.get(key);
+    if (misdirected?.isCurrent(now)) return this.#keep(key, misdirected, audiences);
+    const token = await (this.#pending.get(key) ?? this.#verify(key, bearer, known !== undefined, audiences));
     return token instanceof Refusal ? token : this.#keep(key, token, audiences);
   }
 
@@ -76,36 +74,26 @@ export class Tokens {
     this.#issuers.close();
   }
 
-  #examine(
-    key: string,
-    bearer: string,
-    known: boolean,
-    audiences: readonly string[],
-  ): Eventually<Token | Refusal> {
-    const verdict = this.#issuers.examine(bearer, { known, audiences });
-    if (!(verdict instanceof Promise)) return this.#settle(key, verdict);
-    const examining = verdict
-      .then((awaited) => this.#settle(key, awaited))
-      .finally(() => this.#examining.delete(key));
-    this.#examining.set(key, examining);
-    return examining;
+  #verify(key: string, bearer: string, known: boolean, audiences: readonly string[]) {
+    const pending = this.#issuers
+      .verify(bearer, { known, audiences })
+      .then((verdict) => (verdict instanceof TokenFault ? this.#refuse(key, verdict.refusal) : verdict))
+      .finally(() => this.#pending.delete(key));
+    this.#pending.set(key, pending);
+    return pending;
   }
 
-  #settle(key: string, verdict: Token | TokenFault): Token | Refusal {
-    return verdict instanceof TokenFault ? this.#refuse(key, verdict.refusal) : verdict;
-  }
-
-  /** A token earns its place among the good ones by being brought to an audience of its own. */
+  /** A token enters the main cache only when it is presented at one of its own audiences. */
   #keep(key: string, token: Token, audiences: readonly string[]): Token | Refusal {
     const foreign = checkAudience(token, audiences);
-    (foreign ? this.#verified : this.#strays).delete(key);
-    (foreign ? this.#strays : this.#verified).set(key, token);
+    (foreign ? this.#verified : this.#misdirected).delete(key);
+    (foreign ? this.#misdirected : this.#verified).set(key, token);
     return foreign?.refusal ?? token;
   }
 
   #refuse(key: string, refusal: Refusal): Refusal {
     const isFinal = refusal.reason === 'invalid_token';
-    // Through an outage a token stays known, so that it is first in line when the issuer is back.
+    // Through an outage a token stays known, so that `failuresPerSecond` cannot delay it afterwards.
     if (isFinal) this.#verified.delete(key);
     const until = this.#services.clock() + (isFinal ? REMEMBER_REFUSAL : REMEMBER_OUTAGE);
     this.#refused.set(key, { refusal, until });

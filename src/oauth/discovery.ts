@@ -31,14 +31,30 @@ export function discoverEndpoint(
   return firstOf(connection, issuer, (url, metadata) => {
     const endpoint = trustedUrl.safeParse(metadata[member]);
     if (!endpoint.success) throw new Error(`${url} has no https ${member}`);
-    if (leadsHome(issuer, endpoint.data))
+    if (isForbiddenLoopback(issuer, endpoint.data))
       throw new Error(`${url} gives the loopback address ${endpoint.data} as ${member}`);
     return endpoint.data;
   });
 }
 
-/** An issuer elsewhere must not have the gateway send requests, or secrets, to a service on its own host. */
-export const leadsHome = (issuer: string, endpoint: string) => isLoopback(endpoint) && !isLoopback(issuer);
+/** Gives `configured`, or discovers the endpoint on first use and keeps it. A failure is not kept. */
+export function lazyEndpoint(
+  connection: IssuerConnection,
+  issuer: string,
+  member: string,
+  configured?: string,
+) {
+  let url = configured;
+  let pending: Promise<string> | undefined;
+  return async () =>
+    (url ??= await (pending ??= discoverEndpoint(connection, issuer, member).finally(
+      () => (pending = undefined),
+    )));
+}
+
+/** A remote issuer must not make the gateway send requests, or secrets, to a service on the gateway's host. */
+export const isForbiddenLoopback = (issuer: string, endpoint: string) =>
+  isLoopback(endpoint) && !isLoopback(issuer);
 
 async function firstOf<Found>(
   connection: IssuerConnection,

@@ -36,7 +36,7 @@ export function asClient(
   return { form, authorization: `Basic ${basic}` };
 }
 
-/** The way to one issuer. */
+/** HTTP requests to one issuer, limited in time and size. */
 export class IssuerConnection {
   readonly #http: HttpClient;
   readonly #timeout: number;
@@ -54,7 +54,7 @@ export class IssuerConnection {
       method: post ? 'POST' : 'GET',
       headers: {
         accept: 'application/json',
-        // Some firewalls in front of issuers turn away requests that have none.
+        // Some firewalls in front of issuers refuse requests that have no user agent.
         'user-agent': 'gatehouse',
         authorization: post?.authorization,
         'content-type': post && 'application/x-www-form-urlencoded',
@@ -73,7 +73,7 @@ export class IssuerConnection {
     throw new AnswerError(url, statusCode, oauthErrorOf(document, headers['www-authenticate']));
   }
 
-  /** Ends the requests that are under way too. */
+  /** Closes the connections, and aborts the requests in flight. */
   close(): Promise<void> {
     return this.#http.close();
   }

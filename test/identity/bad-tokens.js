@@ -64,6 +64,11 @@ export const BAD_TOKENS = [
   ['that is early', 'not_yet_valid', jwt({ nbf: inSeconds(3600) })],
   ['with the nonce of an ID token', 'not_access_token', jwt({ nonce: 'n' })],
   ['with the at_hash of an ID token', 'not_access_token', jwt({ at_hash: 'h' })],
+  [
+    'for a client, with no sign of an access token',
+    'not_access_token',
+    jwt({ aud: 'agent', client_id: undefined }),
+  ],
   ['labelled as an ID token', 'not_access_token', jwt({ token_use: 'id' })],
   ['labelled as a refresh token', 'not_access_token', jwt({ typ: 'Refresh', scope: 'mcp' })],
   ['typed as a logout token', 'not_access_token', jwt({}, { typ: 'application/Logout+JWT' })],

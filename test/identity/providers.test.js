@@ -231,7 +231,7 @@ test('Google Workspace', async () => {
   for (const token of ['ya29.foreign', 'ya29.revoked', '1//refresh'])
     expect((await send(token)).status).toBe(401);
   expect(issuer.asked).not.toContainEqual({ token: '1//refresh' });
-  expect(await refusalOf(user)).toBe('insufficient_scope');
+  expect(await refusalOf(user)).toBe('invalid_token');
   expect(upstream.received).toHaveLength(1);
 });
 

@@ -1,6 +1,7 @@
 import * as v2 from '@modelcontextprotocol/client';
 import { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
+import { decodeJwt } from 'jose';
 import { describe, expect, test } from 'vitest';
 import { createUpstream } from '../conformance/upstream.js';
 import { callerOf } from '../support/caller.js';
@@ -160,3 +161,27 @@ test("a real ID token and refresh token are refused, even where the client's id 
   expect(gateway.upstream.received).toEqual([]);
   expect((await call(tokens.access_token)).status).toBe(200);
 });
+
+test.each([
+  ['a name', 'agent', {}],
+  ['a URL', 'https://agent.test/client.json', { claims: { audience: ['aud', 'client_id'] } }],
+])(
+  'a bare ID token for a client whose id is %s passes only with acceptIdTokens',
+  async (_, client, settings) => {
+    const metadata = { client_id: client, token_endpoint_auth_method: 'none', redirect_uris: [CALLBACK] };
+    const oidc = await startOidc({ clients: [metadata] });
+    const configWith = (more) => ({
+      issuers: [{ issuer: oidc.url, ...settings, ...more }],
+      rules: [{ match: { sub: 'alice' }, role: 'admin' }],
+      cases: { audiences: [client] },
+    });
+    const gateway = await startGateway(configWith({ requiredClaims: { sub: 'alice' } }));
+    const { id_token } = await oidc.tokensFor('alice', { client });
+    expect(Object.keys(decodeJwt(id_token)).sort()).toEqual(['aud', 'exp', 'iat', 'iss', 'sub']);
+    const call = () => callerOf(`${gateway.url}/mcp`, id_token).call('list_cases');
+    expect((await call()).json.error.message).toContain('it is not an access token');
+    expect(gateway.upstream.received).toEqual([]);
+    await gateway.reload(configWith({ acceptIdTokens: true }));
+    expect((await call()).status).toBe(200);
+  },
+);

@@ -1,19 +1,19 @@
 import { constants, KeyObject, sign } from 'node:crypto';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { base64url, createLocalJWKSet, exportJWK, jwtVerify } from 'jose';
 import { expect, test, vi } from 'vitest';
-import { SILENT } from '../../src/cli/doctor/report.ts';
+import { NO_LOG } from '../../src/cli/terminal.ts';
 import { Refusal } from '../../src/core/refusal.ts';
 import { Issuers } from '../../src/identity/issuers.ts';
 import { issuerOptions } from '../../src/identity/options.ts';
-import { ALGORITHMS } from '../../src/identity/jwt/signature.ts';
+import { ALGORITHMS } from '../../src/identity/jwt/jwt.ts';
 import { Tokens } from '../../src/identity/tokens.ts';
 import { makeKey, startIssuer } from '../support/issuer.js';
 import { atEnd } from '../support/servers.js';
 
 const NOW = 1_800_000_000;
-const CLAIMS = { sub: 'alice', aud: 'gateway', exp: NOW + 60 };
-const algorithms = [...ALGORITHMS.keys()];
+const CLAIMS = { sub: 'alice', aud: 'gateway', scope: 'mcp', exp: NOW + 60 };
+const algorithms = ALGORITHMS;
 
 /** One key for each algorithm. All of RSA share one, and no key names its algorithm. */
 async function start() {
@@ -25,7 +25,7 @@ async function start() {
     return { alg, kid: alg, privateKey: KeyObject.from(key.privateKey), jwk };
   };
   issuer.keys = await Promise.all(algorithms.map(keyFor));
-  const services = { clock: () => NOW * 1000, log: SILENT, meter: { keyFetch() {} } };
+  const services = { clock: () => NOW * 1000, log: NO_LOG, meter: { keyFetch() {} } };
   const tokens = new Tokens([issuerOptions.parse({ issuer: issuer.url })], services);
   atEnd(() => tokens.close());
   await tokens.start();
@@ -114,14 +114,14 @@ test.each([
   expect([await ours(jwt), await theirs(jwt)]).toEqual([false, false]);
 });
 
-test('a token is examined once, whether it is good or bad', async () => {
+test('a token is verified once, whether it is good or bad', async () => {
   const { issuer, ours } = await start();
-  const examine = vi.spyOn(Issuers.prototype, 'examine');
-  atEnd(() => examine.mockRestore());
+  const verify = vi.spyOn(Issuers.prototype, 'verify');
+  atEnd(() => verify.mockRestore());
   const good = await issuer.token(CLAIMS);
   const bad = changeSignature((bytes) => bytes.reverse())(good);
   for (let count = 0; count < 5; count++) expect([await ours(good), await ours(bad)]).toEqual([true, false]);
-  expect(examine).toHaveBeenCalledTimes(2);
+  expect(verify).toHaveBeenCalledTimes(2);
 });
 
 test('a token has no second signature but the one that ECDSA allows, cached or not', async () => {
@@ -141,16 +141,16 @@ test('a token has no second signature but the one that ECDSA allows, cached or n
   expect([await ours(respelt), await ours(`${jwt}==`)]).toEqual([false, false]);
 });
 
-test('a token that was brought to the wrong audience serves at its own, and is not examined again', async () => {
+test('a token that was brought to the wrong audience serves at its own, and is not verified again', async () => {
   const { issuer, tokens, ours } = await start();
-  const examine = vi.spyOn(Issuers.prototype, 'examine');
-  atEnd(() => examine.mockRestore());
+  const verify = vi.spyOn(Issuers.prototype, 'verify');
+  atEnd(() => verify.mockRestore());
   const jwt = await issuer.token(CLAIMS);
   for (let count = 0; count < 2; count++) {
     expect(await tokens.verify(`Bearer ${jwt}`, ['another'])).toBeInstanceOf(Refusal);
     expect(await ours(jwt)).toBe(true);
   }
-  expect(examine).toHaveBeenCalledTimes(1);
+  expect(verify).toHaveBeenCalledTimes(1);
 });
 
 test('tokens for another audience push no good one out', async () => {
@@ -160,8 +160,8 @@ test('tokens for another audience push no good one out', async () => {
   const padding = 'x'.repeat(2 ** 20);
   for (let count = 0; count < 26; count++)
     expect(await ours(await issuer.token({ ...CLAIMS, aud: 'another', padding }))).toBe(false);
-  const examine = vi.spyOn(Issuers.prototype, 'examine');
-  atEnd(() => examine.mockRestore());
+  const verify = vi.spyOn(Issuers.prototype, 'verify');
+  atEnd(() => verify.mockRestore());
   expect(await ours(good)).toBe(true);
-  expect(examine).not.toHaveBeenCalled();
+  expect(verify).not.toHaveBeenCalled();
 });

@@ -1,10 +1,10 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { makeCertificate } from './certificates.js';
+import { freePort } from './servers.js';
 
 /**
  * Starts a redis-server of the test's own on loopback. It keeps an append-only file, so `kill()` and then
@@ -62,13 +62,4 @@ function untilReady(child) {
     child.once('error', reject);
     child.once('exit', () => reject(new Error(`redis-server did not start:\n${output}`)));
   });
-}
-
-/** To Redis, port 0 means no TCP at all. */
-async function freePort() {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address();
-  await once(server.close(), 'close');
-  return port;
 }

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
-import { createServer } from 'node:net';
+import { connect, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
@@ -18,12 +18,19 @@ export async function listen(server, port = 0) {
   return `http://127.0.0.1:${server.address().port}`;
 }
 
-/** For a server that must know its own address before it listens. */
+/**
+ * Reserves a port until this process ends, for a server that must know its address before it listens. An open
+ * connection keeps the system from giving the port to anyone else, while a server that names it can still bind it
+ * (SO_REUSEADDR). Until one does, connections to it are refused.
+ */
 export async function freePort() {
   const server = createServer();
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const { port } = server.address();
-  await once(server.close(), 'close');
+  const client = connect(port, '127.0.0.1');
+  const [accepted] = await once(server, 'connection');
+  server.close();
+  for (const socket of [client, accepted]) socket.unref().on('error', () => {});
   return port;
 }
 

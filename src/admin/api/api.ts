@@ -13,7 +13,7 @@ import { runEndpoints } from './runs.ts';
 import type { AdminServices } from '../services.ts';
 import type { Sessions } from '../sign-in/sessions.ts';
 import { Throttle } from './throttle.ts';
-import type { Visitor } from '../visitor.ts';
+import type { AdminUser } from '../authenticate.ts';
 
 /** Adds the routes. Each checks the token and permission, both before and after it reads a body, and then the rate. */
 export function addApi(
@@ -29,22 +29,22 @@ export function addApi(
   };
 
   /** Gives the caller if they may use the route, and otherwise sends the refusal. */
-  async function authorize({ needs }: AdminRoute, reply: FastifyReply): Promise<Visitor | undefined> {
-    const visitor = await sessions.identify(reply.request);
-    if (visitor instanceof Failure) return void refusals.answer(reply, visitor);
-    if (!needs || visitor.may[needs]) return visitor;
+  async function authorize({ needs }: AdminRoute, reply: FastifyReply): Promise<AdminUser | undefined> {
+    const user = await sessions.identify(reply.request);
+    if (user instanceof Failure) return void refusals.answer(reply, user);
+    if (!needs || user.may[needs]) return user;
     const lacking = new Failure('forbidden', `this needs the permission ${services.permissions[needs]}.`);
-    return void refusals.answer(reply, lacking, visitor.principal);
+    return void refusals.answer(reply, lacking, user.principal);
   }
 
-  function ask(row: AdminRoute, request: FastifyRequest, visitor: Visitor): unknown {
+  function ask(row: AdminRoute, request: FastifyRequest, user: AdminUser): unknown {
     const query = parse(row.query, request.query);
     if (query instanceof Failure) return query;
     const sent = readBody(request);
     const body = sent instanceof Failure ? sent : parse(row.body, sent);
     if (body instanceof Failure) return body;
     const { id = '' } = request.params as { id?: string };
-    return row.answer({ ...visitor, id, query, body });
+    return row.answer({ ...user, id, query, body });
   }
 
   const tables = [approvalEndpoints, runEndpoints, controlEndpoints, accessEndpoints];
@@ -56,10 +56,10 @@ export function addApi(
         row.method === 'GET' || (await authorize(row, reply)) ? undefined : reply,
       async handler(request, reply) {
         // A body can take long to arrive, and its sender may have lost access meanwhile.
-        const visitor = await authorize(row, reply);
-        if (!visitor) return reply;
-        const result = await throttle.run(visitor.principal, () => ask(row, request, visitor));
-        if (isRefused(result)) return refusals.answer(reply, failureOf(result), visitor.principal);
+        const user = await authorize(row, reply);
+        if (!user) return reply;
+        const result = await throttle.run(user.principal, () => ask(row, request, user));
+        if (isRefused(result)) return refusals.answer(reply, failureOf(result), user.principal);
         return result === undefined ? reply.code(204).send() : sendJson(reply, result);
       },
     });

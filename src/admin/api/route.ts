@@ -1,8 +1,8 @@
 import type { z } from 'zod';
 import type { Right } from '../types.ts';
-import type { Visitor } from '../visitor.ts';
+import type { AdminUser } from '../authenticate.ts';
 
-export interface RouteRequest<Query, Body> extends Visitor {
+export interface RouteRequest<Query, Body> extends AdminUser {
   /** The `:id` in the path. */
   readonly id: string;
   readonly query: Query;

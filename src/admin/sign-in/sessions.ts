@@ -3,8 +3,8 @@ import { HOUR } from '../../core/clock.ts';
 import { SealedCookie } from './cookies.ts';
 import { Failure } from '../failure.ts';
 import type { AdminServices } from '../services.ts';
-import { admit } from '../visitor.ts';
-import type { Visitor } from '../visitor.ts';
+import { authenticate } from '../authenticate.ts';
+import type { AdminUser } from '../authenticate.ts';
 
 export interface SessionTokens {
   readonly authorization: string;
@@ -15,7 +15,7 @@ interface ConsoleSession extends SessionTokens {
   readonly endsAt: number;
 }
 
-const LONGEST = 12 * HOUR;
+const MAX_LIFETIME = 12 * HOUR;
 const CROSS_SITE = new Failure(
   'origin_denied',
   "a request with the console's cookie needs its Origin and the header Gatehouse-Console.",
@@ -40,29 +40,29 @@ export class Sessions {
     this.cookie = new SealedCookie('session', 'strict', services);
   }
 
-  async identify(request: FastifyRequest): Promise<Visitor | Failure> {
+  async identify(request: FastifyRequest): Promise<AdminUser | Failure> {
     const { authorization } = request.headers;
     const session = authorization === undefined ? this.cookie.read(request) : undefined;
-    if (!session) return admit(authorization, this.#services);
-    return checkFromConsole(request) ?? admit(session.authorization, this.#services);
+    if (!session) return authenticate(authorization, this.#services);
+    return checkFromConsole(request) ?? authenticate(session.authorization, this.#services);
   }
 
-  /** The browser's session, unless its token is refused and cannot be renewed. Such a one is cleared away. */
+  /** The browser's session, unless its token is refused and cannot be renewed. Then its cookie is cleared. */
   async current(reply: FastifyReply): Promise<ConsoleSession | undefined> {
     const session = this.cookie.read(reply.request);
     if (!session || session.refreshToken) return session;
-    const visitor = await admit(session.authorization, this.#services);
-    if (!(visitor instanceof Failure) || visitor.status !== 401) return session;
+    const user = await authenticate(session.authorization, this.#services);
+    if (!(user instanceof Failure) || user.status !== 401) return session;
     this.cookie.clear(reply);
     return undefined;
   }
 
   /** `limit` is when a session that is being renewed was to end. */
   async begin(reply: FastifyReply, credentials: SessionTokens, limit?: number): Promise<Failure | undefined> {
-    const visitor = await admit(credentials.authorization, this.#services);
-    if (visitor instanceof Failure) return visitor;
-    // Not the token's expiry: for an opaque token that can be just the time at which its issuer is asked again.
-    const endsAt = limit ?? this.#services.clock() + LONGEST;
+    const user = await authenticate(credentials.authorization, this.#services);
+    if (user instanceof Failure) return user;
+    // A session does not end at its token's expiry, which for an opaque token may be only when the cache lapses.
+    const endsAt = limit ?? this.#services.clock() + MAX_LIFETIME;
     return this.cookie.write(reply, { ...credentials, endsAt }) ? undefined : TOO_LARGE;
   }
 }

@@ -1,18 +1,18 @@
 import type { FastifyInstance, FastifyReply } from 'fastify';
 import { MINUTE } from '../../core/clock.ts';
 import { SealedCookie } from './cookies.ts';
-import { ATTEMPT_LASTS, Exchanges } from './exchanges.ts';
+import { ATTEMPT_LASTS, TokenRequestLimits } from './limits.ts';
 import { Failure } from '../failure.ts';
-import type { Checks, Provider } from './provider.ts';
+import type { LoginChecks, LoginTokens, OpenIdClient } from '../../oauth/openid-client.ts';
 import type { Refusals } from '../refusals.ts';
 import type { AdminServices } from '../services.ts';
 import { checkFromConsole } from './sessions.ts';
-import type { Sessions } from './sessions.ts';
+import type { Sessions, SessionTokens } from './sessions.ts';
 import type { SignInOffer } from '../types.ts';
-import { admit } from '../visitor.ts';
+import { authenticate } from '../authenticate.ts';
 
 interface SignInAttempt {
-  readonly checks: Checks;
+  readonly checks: LoginChecks;
   /** The page of the console to come back to. A fragment never reaches a server, so it travels here. */
   readonly to: string;
   readonly endsAt: number;
@@ -22,6 +22,17 @@ const PAGE = /^\/[\w./-]{0,250}$/;
 const NOT_BEGUN = new Failure('sign_in_failed', 'this sign-in took too long, or began in another browser.');
 const ENDED = new Failure('missing_token', 'the session has ended.');
 
+const failed = ({ message }: Error) => new Failure('sign_in_failed', message);
+
+const sessionTokens = (request: Promise<LoginTokens>, earlier?: string): Promise<SessionTokens | Failure> =>
+  request.then(
+    (tokens) => ({
+      authorization: `Bearer ${tokens.access_token}`,
+      refreshToken: tokens.refresh_token ?? earlier,
+    }),
+    failed,
+  );
+
 /** The ways into and out of a session: a pasted token, a link, or OpenID Connect. */
 export function addSignIn(
   server: FastifyInstance,
@@ -29,23 +40,26 @@ export function addSignIn(
   sessions: Sessions,
   refusals: Refusals,
 ): void {
-  const { options, signInAt, clock, publicUrl } = services;
+  const { options, signInAt, clock, publicUrl, audiences } = services;
   // The issuer's redirect is a navigation from another site, which carries no strict cookie.
   const attempts = new SealedCookie<SignInAttempt>('attempt', 'lax', services);
   const failures = new SealedCookie<{ message: string; endsAt: number }>('failure', 'strict', services);
-  const exchanges = new Exchanges(clock);
+  const limits = new TokenRequestLimits(clock);
 
-  let loaded: Promise<Provider> | undefined;
+  let loaded: Promise<OpenIdClient> | undefined;
   const provider = () => {
     const { signIn } = options;
     if (!signIn || !signInAt) return undefined;
-    return (loaded ??= import('./provider.ts').then(
-      ({ Provider }) => new Provider(signInAt, signIn, services),
+    const resource = audiences.find((audience) => /^https?:/.test(audience));
+    const parameters = signIn.parameters ?? (resource ? { resource } : {});
+    const settings = { ...signIn, ...signInAt, parameters, redirectUri: `${publicUrl}/admin/callback` };
+    return (loaded ??= import('../../oauth/openid-client.ts').then(
+      ({ OpenIdClient }) => new OpenIdClient(settings, clock),
     ));
   };
   server.addHook('onClose', async () => (await loaded)?.close());
 
-  /** The work is done before any body is read. */
+  /** Adds a route that answers before any body is read. */
   const action = (
     method: 'POST' | 'DELETE',
     url: string,
@@ -74,10 +88,10 @@ export function addSignIn(
     const current = await sessions.current(reply);
     if (!current || replace === 'true') return sessions.begin(reply, { authorization });
     // Anyone can send a link, and whoever follows it would act in its sender's name without knowing.
-    const visitor = await admit(authorization, services);
-    if (visitor instanceof Failure) return visitor;
+    const user = await authenticate(authorization, services);
+    if (user instanceof Failure) return user;
     if (current.authorization === authorization) return undefined;
-    const { email, sub } = visitor.principal;
+    const { email, sub } = user.principal;
     return new Failure(
       'already_signed_in',
       `this link would end your session and sign you in as ${email ?? sub}.`,
@@ -89,9 +103,11 @@ export function addSignIn(
     const refreshToken = session?.refreshToken;
     const client = refreshToken && (await provider());
     if (!session || !refreshToken || !client) return ENDED;
-    // Another tab may have renewed it already.
-    if (!((await admit(session.authorization, services)) instanceof Failure)) return undefined;
-    const renewed = await exchanges.renew(refreshToken, () => client.renew(refreshToken));
+    // Another tab may have renewed the session already.
+    if (!((await authenticate(session.authorization, services)) instanceof Failure)) return undefined;
+    const renewed = await limits.renew(refreshToken, () =>
+      sessionTokens(client.refresh(refreshToken), refreshToken),
+    );
     return renewed instanceof Failure ? renewed : sessions.begin(reply, renewed, session.endsAt);
   });
 
@@ -105,7 +121,7 @@ export function addSignIn(
 
   server.get<{ Querystring: { to?: unknown } }>('/admin/sign-in', async ({ query }, reply) => {
     const to = typeof query.to === 'string' && PAGE.test(query.to) ? query.to : '/';
-    const started = await (await provider())?.start();
+    const started = await (await provider())?.start().catch(failed);
     if (!started || started instanceof Failure) return backToConsole(reply, to, started);
     attempts.write(reply, { checks: started.checks, to, endsAt: clock() + ATTEMPT_LASTS });
     return reply.redirect(started.url);
@@ -117,8 +133,8 @@ export function addSignIn(
     if (!attempt || !client) return backToConsole(reply, '/', NOT_BEGUN);
     attempts.clear(reply);
     const { checks } = attempt;
-    const fetched = await exchanges.signIn(checks.expectedState, request.ip, () =>
-      client.finish(new URL(request.url, publicUrl).search, checks),
+    const fetched = await limits.signIn(checks.expectedState, request.ip, () =>
+      sessionTokens(client.finish(new URL(request.url, publicUrl).search, checks)),
     );
     return backToConsole(
       reply,

@@ -26,7 +26,8 @@ export const FIXES: Readonly<Record<FaultCode, string>> = {
   bad_time: 'Remove whatever rewrites that claim at the issuer.',
   expired: 'Get a new token. If this one is new, set the clock of this machine or of the issuer.',
   not_yet_valid: 'Set the clock of this machine or of the issuer.',
-  not_access_token: "Send the access_token of the issuer's answer, not its id_token or refresh_token.",
+  not_access_token:
+    "Send the access_token of the issuer's answer, not its id_token or refresh_token. If this is the access token, ask for a scope or a URL as its audience, or set the issuer's acceptIdTokens.",
   bound: 'Turn DPoP and certificate binding off for this client at the issuer.',
   required_claim: "Get a token with that claim, or correct the issuer's requiredClaims.",
   no_subject:

@@ -5,7 +5,7 @@ import { describeError } from '../../core/log.ts';
 import { discover } from '../../oauth/discovery.ts';
 import { TokenFault } from '../../identity/faults.ts';
 import type { Issuer, Issuers } from '../../identity/issuers.ts';
-import { ALGORITHMS } from '../../identity/jwt/signature.ts';
+import { ALGORITHMS } from '../../identity/jwt/jwt.ts';
 import { FIXES } from './fixes.ts';
 import { failed, passed, warned } from './report.ts';
 import type { Finding, Section } from './report.ts';
@@ -59,7 +59,7 @@ function checkPkce({ code_challenge_methods_supported: methods }: JsonObject): F
 async function checkKeys({ keys, introspection }: Issuer): Promise<Finding[]> {
   await keys.refresh();
   const usable: string[] = [];
-  for (const alg of ALGORITHMS.keys()) if ((await keys.candidates({ alg })).length > 0) usable.push(alg);
+  for (const alg of ALGORITHMS) if ((await keys.candidates({ alg })).length > 0) usable.push(alg);
   if (usable.length > 0)
     return [passed('keys', `${keys.keys.length} published, usable for ${usable.join(', ')}`)];
 
@@ -69,10 +69,10 @@ async function checkKeys({ keys, introspection }: Issuer): Promise<Finding[]> {
   return [failed('keys', seen, expected, keys.problem ? FIXES.keys_unavailable : FIXES.algorithm)];
 }
 
-/** A token that cannot exist tries the endpoint and the gateway's credentials for it. */
+/** Introspects a made-up token, to try the endpoint and the gateway's credentials for it. */
 async function checkIntrospection({ introspection }: Issuer): Promise<Finding[]> {
   if (!introspection) return [];
-  const answer = await introspection.ask(introspection.prefix + randomUUID());
+  const answer = await introspection.introspect(introspection.prefix + randomUUID());
   if (answer instanceof TokenFault && answer.code === 'introspection_failed')
     return [failed('introspection', answer.seen, answer.expected, FIXES.introspection_failed)];
   if (answer instanceof TokenFault && answer.code === 'inactive')

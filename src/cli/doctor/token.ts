@@ -10,7 +10,7 @@ import { FIXES } from './fixes.ts';
 import { failed, passed, warned } from './report.ts';
 import type { Finding, Report, Section } from './report.ts';
 
-/** The gate's own verification with a witness, and then the policy. With no `upstream`, any audience will do. */
+/** Reports each step of the gate's own verification, and then the policy. With no `upstream`, any audience will do. */
 export async function checkToken(
   bearer: string,
   issuers: Issuers,
@@ -20,8 +20,8 @@ export async function checkToken(
   const { config, policy } = loaded;
   const findings: Finding[] = [];
   const section = { subject: 'token', findings };
-  const token = await issuers.examine(bearer, {
-    witness: (check, seen) => findings.push(passed(check, seen)),
+  const token = await issuers.verify(bearer, {
+    onPass: (check, seen) => findings.push(passed(check, seen)),
   });
   if (token instanceof TokenFault) {
     findings.push(findingOf(token));
@@ -33,7 +33,7 @@ export async function checkToken(
   const ofAdmin = upstream === undefined ? adminAudiences(config) : [];
   const foreign = checkAudience(token, [...new Set([...names.flatMap(audiencesOf), ...ofAdmin])]);
   findings.push(foreign ? findingOf(foreign) : passed('audience', token.audiences));
-  findings.push(...doubtsAbout(token.identity, loaded));
+  findings.push(...checkRuleClaims(token.identity, loaded));
 
   const reached = names.filter((name) => !checkAudience(token, audiencesOf(name)));
   const sections: Section[] = [section, ...reached.map((name) => checkAccess(token.identity, name, loaded))];
@@ -46,8 +46,8 @@ function findingOf({ code, seen, expected }: TokenFault): Finding {
   return { ...failed(check, seen, expected, FIXES[code]), cause: why };
 }
 
-/** What the token leaves unsaid, where a rule depends on it. */
-function* doubtsAbout(identity: Identity, { config }: Loaded): Iterable<Finding> {
+/** Warns of each claim that a rule reads and the token lacks. */
+function* checkRuleClaims(identity: Identity, { config }: Loaded): Iterable<Finding> {
   const matches = config.rules.map(({ match }) => match).filter((match) => isFor(match.issuer, identity));
   const { email, domain, unverified, overage } = identity;
   if (!email && matches.some((match) => match.email)) {
@@ -75,7 +75,8 @@ const isFor = (issuers: readonly string[] | undefined, { issuer }: Identity) =>
 function checkAccess(identity: Identity, name: string, loaded: Loaded): Section {
   const access = loaded.policy.accessOf(identity, name);
   const { roles, scopes } = access.principal;
-  const fix = 'Add a rule that matches the principal below, with a role that this upstream tables.';
+  const fix =
+    'Add a rule that matches the principal below, with a role that has a permission on this upstream.';
   const permission = access.admitted
     ? passed('permission', { roles })
     : (checkDenial(identity, loaded) ??

@@ -1,5 +1,5 @@
 import { SECOND } from '../../core/clock.ts';
-import { discoverEndpoint } from '../../oauth/discovery.ts';
+import { lazyEndpoint } from '../../oauth/discovery.ts';
 import { AnswerError, asClient } from '../../oauth/issuer-connection.ts';
 import type { IssuerConnection } from '../../oauth/issuer-connection.ts';
 import type { JsonObject } from '../../core/json.ts';
@@ -7,36 +7,37 @@ import { describeError } from '../../core/log.ts';
 import type { VerifiedClaims } from '../access-token.ts';
 import { TokenFault } from '../faults.ts';
 import type { CheckListener } from '../faults.ts';
-import type { KeyServices } from '../jwt/key-set.ts';
+import type { IdentityServices } from '../jwt/key-set.ts';
 import type { IntrospectionOptions } from '../options.ts';
 
-/** This many seconds' worth of the allowance may be spent at once, as when a replica has just started. */
+/** This many seconds' worth of `failuresPerSecond` may be spent at once, as when a replica has just started. */
 const BURST_SECONDS = 10;
-/** A request that is let in just before its answer grows old must not then find its token expired. */
+/** Added to an assumed expiry, so that a request admitted just before the cache lapses is not cut off. */
 const GRACE = 5 * SECOND;
 const WARN_INTERVAL = 10 * SECOND;
 
 /** Asks one issuer about its opaque tokens (RFC 7662). */
 export class Introspection {
-  #endpoint: Promise<string> | undefined;
+  readonly #locate: () => Promise<string>;
   #spent = 0;
   #spentAt = 0;
   #quietUntil = 0;
   readonly #issuer: string;
   readonly #options: IntrospectionOptions;
   readonly #connection: IssuerConnection;
-  readonly #services: KeyServices;
+  readonly #services: IdentityServices;
 
   constructor(
     issuer: string,
     options: IntrospectionOptions,
     connection: IssuerConnection,
-    services: KeyServices,
+    services: IdentityServices,
   ) {
     this.#issuer = issuer;
     this.#options = options;
     this.#connection = connection;
     this.#services = services;
+    this.#locate = lazyEndpoint(connection, issuer, 'introspection_endpoint', options.endpoint);
   }
 
   /** How this issuer's tokens begin. */
@@ -44,31 +45,31 @@ export class Introspection {
     return this.#options.prefix?.replace('*', '') ?? '';
   }
 
-  /** Takes one question about an unknown token from the allowance. */
+  /** Counts a request about an unknown token against `failuresPerSecond`. */
   reserve(): TokenFault | undefined {
     const { failuresPerSecond: rate } = this.#options;
     const now = this.#services.clock();
     this.#spent = Math.max(0, this.#spent - (Math.max(0, now - this.#spentAt) / SECOND) * rate);
     this.#spentAt = now;
     if (this.#spent + 1 > rate * BURST_SECONDS) {
-      this.#warn('too many bad tokens; unknown ones are being turned away');
+      this.#warn('too many bad tokens; unknown ones are being refused');
       return new TokenFault('introspection_busy', 'more', `at most ${rate} bad tokens a second`);
     }
     this.#spent++;
     return undefined;
   }
 
-  /** The token was good, and meant for this gateway, so its question does not count. */
+  /** Undoes `reserve`, for a token that turned out to be good and meant for this gateway. */
   release(): void {
     this.#spent--;
   }
 
-  /** It never rejects. */
-  async ask(token: string, witness?: CheckListener): Promise<VerifiedClaims | TokenFault> {
+  /** Asks the issuer about a token. It never rejects. */
+  async introspect(token: string, onPass?: CheckListener): Promise<VerifiedClaims | TokenFault> {
     const until = this.#services.clock() + this.#options.cache;
     let answer: JsonObject;
     try {
-      answer = await (this.#options.style === 'tokeninfo' ? this.#tokeninfo(token) : this.#introspect(token));
+      answer = await (this.#options.style === 'tokeninfo' ? this.#tokeninfo(token) : this.#rfc7662(token));
     } catch (error) {
       this.#warn(describeError(error));
       return new TokenFault('introspection_failed', describeError(error), 'an answer with status 200');
@@ -77,7 +78,7 @@ export class Introspection {
       return new TokenFault('inactive', { active: answer.active }, { active: true });
     if (answer.iss !== undefined && answer.iss !== this.#issuer)
       return new TokenFault('unknown_issuer', answer.iss, [this.#issuer]);
-    witness?.('introspection', { active: true });
+    onPass?.('introspection', { active: true });
 
     // Section 2.1 lets an issuer answer for a refresh token as well. Those that do give it neither of these.
     if (answer.token_type === undefined && answer.aud === undefined)
@@ -89,10 +90,10 @@ export class Introspection {
     // Section 2.2 makes `exp` optional. The issuer is asked again soon in any case.
     const exp = answer.exp ?? Math.ceil((until + GRACE) / SECOND);
     const claims = { ...answer, exp, nbf: answer.nbf ?? undefined, iat: answer.iat ?? undefined };
-    return { claims, size: JSON.stringify(answer).length, stands: (now) => now < until };
+    return { claims, size: JSON.stringify(answer).length, isFresh: (now) => now < until };
   }
 
-  async #introspect(token: string): Promise<JsonObject> {
+  async #rfc7662(token: string): Promise<JsonObject> {
     const style = this.#options.style === 'post' ? 'post' : 'basic';
     const post = asClient(this.#options, style, { token, token_type_hint: 'access_token' });
     const endpoint = await this.#locate();
@@ -101,7 +102,7 @@ export class Introspection {
     return answer;
   }
 
-  /** The token is its own credential, the status says whether it is active, and numbers come as strings. */
+  /** With `tokeninfo` the token is its own credential, the status says whether it is active, and numbers come as strings. */
   async #tokeninfo(token: string): Promise<JsonObject> {
     try {
       const post = { form: {}, authorization: `Bearer ${token}` };
@@ -115,18 +116,6 @@ export class Introspection {
       if (error instanceof AnswerError && [400, 401].includes(error.status)) return { active: false };
       throw error;
     }
-  }
-
-  #locate(): Promise<string> | string {
-    if (this.#options.endpoint) return this.#options.endpoint;
-    return (this.#endpoint ??= discoverEndpoint(
-      this.#connection,
-      this.#issuer,
-      'introspection_endpoint',
-    ).catch((error: unknown) => {
-      this.#endpoint = undefined;
-      throw error;
-    }));
   }
 
   #warn(error: string): void {

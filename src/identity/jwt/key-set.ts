@@ -1,4 +1,3 @@
-import { KeyObject } from 'node:crypto';
 import { createLocalJWKSet, errors } from 'jose';
 import type { CryptoKey, JSONWebKeySet, JWK, JWSHeaderParameters } from 'jose';
 import { MINUTE, SECOND } from '../../core/clock.ts';
@@ -8,46 +7,42 @@ import type { IssuerConnection } from '../../oauth/issuer-connection.ts';
 import { describeError } from '../../core/log.ts';
 import type { Log } from '../../core/log.ts';
 import type { IssuerOptions } from '../options.ts';
-import { isStrong } from './signature.ts';
 
-export interface KeyServices {
+export interface IdentityServices {
   readonly clock: Clock;
   readonly log: Log;
   readonly meter: { keyFetch(issuer: string, outcome: 'success' | 'failure'): void };
 }
 
 /** Why a token asks for a fetch: no key fits its header, or none that fits has signed it. */
-export type Demand = 'unknown_key' | 'signature';
+type FetchCause = 'unknown_key' | 'signature';
 
 const REFRESH_AFTER = 5 * MINUTE;
 const RETRY_AFTER = 2 * SECOND;
-/** Forged tokens cause at most one fetch for each kind of demand in this time. */
+/** Forged tokens cause at most one fetch for each cause in this time. */
 const COOLDOWN = 10 * SECOND;
 
-/** One issuer's signing keys. Those last fetched keep working for as long as the issuer is down. */
+/** One issuer's signing keys. The last ones fetched keep working for as long as the issuer is down. */
 export class KeySet {
-  /** As they were last fetched. */
   keys: readonly JWK[] = [];
   /** Why the last fetch failed, if it did. */
   problem: string | undefined;
   #find: ReturnType<typeof createLocalJWKSet> | undefined;
-  /** What `#find` gave. Only published ids get here, so the key set bounds it. */
-  #found = new Map<string, readonly KeyObject[]>();
   #epoch = 0;
   #jwksUri: string | undefined;
   #fetching: Promise<void> | undefined;
-  readonly #quietUntil = new Map<Demand, number>();
+  readonly #quietUntil = new Map<FetchCause, number>();
   #timer: NodeJS.Timeout | undefined;
   #closed = false;
   readonly #options: IssuerOptions;
   readonly #connection: IssuerConnection;
-  readonly #services: KeyServices;
+  readonly #services: IdentityServices;
   readonly #onNewKey: () => void;
 
   constructor(
     options: IssuerOptions,
     connection: IssuerConnection,
-    services: KeyServices,
+    services: IdentityServices,
     onNewKey: () => void,
   ) {
     this.#options = options;
@@ -70,7 +65,7 @@ export class KeySet {
       this.#adopt({ keys: [...keys] });
   }
 
-  /** Gives a test that holds until a key is withdrawn. What was verified before must then be verified again. */
+  /** Gives a predicate that holds until any key is withdrawn, when every token must be verified again. */
   untilWithdrawal(): () => boolean {
     const epoch = this.#epoch;
     return () => this.#epoch === epoch;
@@ -81,37 +76,23 @@ export class KeySet {
     return (this.#fetching ??= this.#fetch().finally(() => (this.#fetching = undefined)));
   }
 
-  /** The fetch that is under way, or a new one. `undefined` if such a fetch was just made in vain. */
-  refreshOnDemand(demand: Demand): Promise<void> | undefined {
+  /** The fetch that is under way, or a new one. `undefined` during the cool-down for this cause. */
+  refreshOnDemand(cause: FetchCause): Promise<void> | undefined {
     if (this.#fetching) return this.#fetching;
     const now = this.#services.clock();
-    if (now < (this.#quietUntil.get(demand) ?? 0)) return undefined;
-    this.#quietUntil.set(demand, now + (this.loaded ? COOLDOWN : RETRY_AFTER));
+    if (now < (this.#quietUntil.get(cause) ?? 0)) return undefined;
+    this.#quietUntil.set(cause, now + (this.loaded ? COOLDOWN : RETRY_AFTER));
     return this.refresh();
   }
 
-  /** What `candidates` would give, if that takes no waiting. */
-  candidatesAtHand(header: JWSHeaderParameters): readonly KeyObject[] | undefined {
-    // jose would throw, and building its error costs more than checking a signature.
-    if (header.kid !== undefined && !this.keys.some(({ kid }) => kid === header.kid)) return [];
-    return this.#found.get(nameOf(header));
-  }
-
-  /** The keys that jose finds fit for a header. Without a `kid` there may be several. */
-  async candidates(header: JWSHeaderParameters): Promise<readonly KeyObject[]> {
-    const atHand = this.candidatesAtHand(header);
-    if (atHand) return atHand;
-    // A fetch may replace the keys meanwhile, and what is found here must go with the old ones.
-    const memory = this.#found;
-    const found: CryptoKey[] = [];
+  /** The keys that fit a header. Without a `kid` there may be several. */
+  async candidates(header: JWSHeaderParameters): Promise<CryptoKey[]> {
     try {
-      if (this.#find) found.push(await this.#find(header));
+      return this.#find ? [await this.#find(header)].filter(isStrong) : [];
     } catch (error) {
-      if (error instanceof errors.JWKSMultipleMatchingKeys) for await (const key of error) found.push(key);
+      if (!(error instanceof errors.JWKSMultipleMatchingKeys)) return [];
+      return (await Array.fromAsync(error)).filter(isStrong);
     }
-    const strong = found.map((key) => KeyObject.from(key)).filter(isStrong);
-    memory.set(nameOf(header), strong);
-    return strong;
   }
 
   close(): void {
@@ -142,24 +123,18 @@ export class KeySet {
   }
 
   #adopt(jwks: JSONWebKeySet): void {
-    const find = createLocalJWKSet(jwks);
-    const withdrawn = hasMore(this.keys, jwks.keys);
-    const added = hasMore(jwks.keys, this.keys);
-    if (withdrawn) this.#epoch++;
-    if (withdrawn || added || !this.#find) {
-      this.#find = find;
-      this.#found = new Map();
-    }
+    this.#find = createLocalJWKSet(jwks);
+    const [before, after] = [membersOf(this.keys), membersOf(jwks.keys)];
     this.keys = jwks.keys;
-    if (!added) return;
+    if (!before.isSubsetOf(after)) this.#epoch++;
+    if (after.isSubsetOf(before)) return;
     this.#quietUntil.clear();
     this.#onNewKey();
   }
 }
 
-const nameOf = ({ alg = '', kid }: JWSHeaderParameters) => (kid === undefined ? alg : `${alg} ${kid}`);
+const membersOf = (keys: readonly JWK[]) => new Set(keys.map((key) => JSON.stringify(key)));
 
-function hasMore(these: readonly JWK[], those: readonly JWK[]): boolean {
-  const known = new Set(those.map((key) => JSON.stringify(key)));
-  return these.some((key) => !known.has(JSON.stringify(key)));
-}
+/** RFC 7518 section 3.3. jose refuses a short RSA key too, but only as it verifies a token. */
+const isStrong = ({ algorithm }: CryptoKey) =>
+  !('modulusLength' in algorithm) || Number(algorithm.modulusLength) >= 2048;

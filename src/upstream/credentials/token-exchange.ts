@@ -6,7 +6,8 @@ import { CachedToken } from './cached-token.ts';
 import { noCredential } from './credentials.ts';
 import type { CallerCredentials, CredentialContext, Credentials, HeaderList, Sender } from './credentials.ts';
 import type { TokenExchangeOptions } from '../options.ts';
-import { TokenEndpoint } from './token-endpoint.ts';
+import { tokenSource } from './token-source.ts';
+import type { TokenSource } from './token-source.ts';
 
 const GRANT_TYPE = 'urn:ietf:params:oauth:grant-type:token-exchange';
 const ACCESS_TOKEN = 'urn:ietf:params:oauth:token-type:access_token';
@@ -29,7 +30,7 @@ interface ExchangedToken {
  */
 export class TokenExchange implements CallerCredentials {
   readonly header = 'authorization';
-  readonly #endpoint: TokenEndpoint;
+  readonly #endpoint: TokenSource;
   readonly #byToken = new LRUCache<string, ExchangedToken>({ max: MAX_TOKENS });
   /** The digest of each caller's longest-lived token. */
   readonly #byCaller = new LRUCache<string, string>({ max: MAX_TOKENS });
@@ -39,7 +40,7 @@ export class TokenExchange implements CallerCredentials {
   constructor(options: TokenExchangeOptions, context: CredentialContext) {
     this.#options = options;
     this.#context = context;
-    this.#endpoint = new TokenEndpoint({ ...options, issuer: options.issuer[0] }, context);
+    this.#endpoint = tokenSource({ ...options, issuer: options.issuer[0] }, context);
   }
 
   get(sender: Sender): Credentials {

@@ -1,7 +1,7 @@
 import { MockAgent } from 'undici';
 import { expect, test, vi } from 'vitest';
 import { HttpClient } from '../../src/net/connections.ts';
-import { Provider } from '../../src/admin/sign-in/provider.ts';
+import { OpenIdClient } from '../../src/oauth/openid-client.ts';
 import { atEnd } from '../support/servers.js';
 
 test.each([
@@ -20,8 +20,7 @@ test.each([
   const dialled = vi.spyOn(HttpClient.prototype, 'to').mockReturnValue(network);
   atEnd(() => dialled.mockRestore());
 
-  const services = { publicUrl: 'https://mcp.acme.test', audiences: [], clock: Date.now };
-  const provider = new Provider({ issuer }, { clientId: 'console', clientSecret: 'secret' }, services);
-  expect((await provider.renew('refresh-token')).message).toContain(told);
+  const options = { issuer, clientId: 'console', clientSecret: 'secret', parameters: {} };
+  await expect(new OpenIdClient(options, Date.now).refresh('refresh-token')).rejects.toThrow(told);
   expect(dialled).toHaveBeenCalledTimes(requests);
 });

@@ -8,7 +8,7 @@ import type { SessionTokens } from './sessions.ts';
 type TokenRequest = () => Promise<SessionTokens | Failure>;
 
 export const ATTEMPT_LASTS = 15 * MINUTE;
-/** Short, since behind a proxy everyone has one address. */
+/** The window is short, since behind a proxy everyone has one address. */
 const FAILURE_WINDOW = 5 * SECOND;
 const FAILURES_PER_ADDRESS = 20;
 const FAILURES_IN_ALL = 100;
@@ -20,7 +20,7 @@ const BUSY = new Failure('rate_limited', 'too many sign-ins have just failed; tr
 const RENEWED_TOO_OFTEN = new Failure('rate_limited', 'this session has been renewed too often.');
 
 /** Bounds the requests to the issuer's token endpoint, which carry the console's secret and use its quota. */
-export class Exchanges {
+export class TokenRequestLimits {
   readonly #attempts: Allowance;
   readonly #byAddress: Allowance;
   readonly #inAll: Allowance;
@@ -44,7 +44,7 @@ export class Exchanges {
     return outcome;
   }
 
-  /** Only someone who has signed in has a refresh token, so strangers cannot use this allowance up. */
+  /** Only someone who has signed in has a refresh token, so anonymous callers cannot use this allowance up. */
   async renew(refreshToken: string, exchange: TokenRequest): Promise<SessionTokens | Failure> {
     return this.#renewals.take(hash('sha256', refreshToken)) ? exchange() : RENEWED_TOO_OFTEN;
   }

@@ -5,7 +5,7 @@ import type { AdminServices } from './services.ts';
 import type { Right } from './types.ts';
 
 /** The holder of a good admin token. */
-export interface Visitor {
+export interface AdminUser {
   readonly identity: Identity;
   readonly principal: Principal;
   readonly may: Readonly<Record<Right, boolean>>;
@@ -15,10 +15,10 @@ export interface Visitor {
 const refused = (why: string) => new Failure('invalid_token', `the token is refused: ${why}.`);
 
 /** The one check of an admin token, whether it was sent, pasted, kept in a cookie or fetched at sign-in. */
-export async function admit(
+export async function authenticate(
   authorization: string | undefined,
   { settings, audiences, options, permissions }: AdminServices,
-): Promise<Visitor | Failure> {
+): Promise<AdminUser | Failure> {
   const token = await settings().tokens.verify(authorization, audiences);
   if (token instanceof Refusal) return failureOf(token);
   const { identity, expiresAt } = token;
