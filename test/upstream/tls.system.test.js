@@ -94,24 +94,26 @@ describe.each(['directly', 'through HTTPS_PROXY'])('%s, a server that offers HTT
   test('gets each request once, though it drops the connection without an answer', async () => {
     const direct = route === 'directly';
     const seen = [];
-    const secure = createSecureServer({ ...(direct ? server : named), allowHTTP1: true }, (request) => {
-      seen.push(`${request.method} HTTP/${request.httpVersion}`);
-      // A GOAWAY whose last stream is lower than this one invites the client to send it again.
-      if (request.stream) request.stream.session.goaway(0, 0);
-      request.socket.destroy();
+    const secure = createSecureServer({ ...(direct ? server : named), allowHTTP1: true });
+    secure.on('request', (request, response) => {
+      if (seen.push(`${request.method} HTTP/${request.httpVersion}`) === 1) response.writeHead(202).end();
+      // A GOAWAY that owns up to the first request alone invites the client to send this one again.
+      else if (request.stream?.id > 1) request.stream.session.goaway(0, 1);
+      else request.socket.destroy();
     });
     const origin = (await listen(secure)).replace('http', 'https');
     if (!direct) setProxyVariables({ HTTPS_PROXY: (await startProxy(origin)).url });
     const url = `${direct ? origin : 'https://cases.acme.test'}/mcp`;
     const gateway = await startGateway({ cases: { url, tls: { ca } } });
 
+    await gateway.alice.call('list_cases');
     expect(reasonOf(await gateway.alice.call('list_cases'))).toBe('upstream_unreachable');
     const { fetch: list } = upstreamOf(gateway).lister;
     await expect(list(url, { method: 'POST', body: '{}' })).rejects.toThrow('fetch failed');
     const http = new HttpClient(ca);
     atEnd(() => http.close());
     await expect(http.fetch(url, { method: 'PUT', body: '{}' })).rejects.toThrow('fetch failed');
-    expect(seen).toEqual(['POST HTTP/1.1', 'POST HTTP/1.1', 'PUT HTTP/1.1']);
+    expect(seen).toEqual(['POST', 'POST', 'POST', 'PUT'].map((method) => `${method} HTTP/1.1`));
   });
 });
 
