@@ -7,6 +7,7 @@ import { describeError } from '../core/log.ts';
 import type { Log } from '../core/log.ts';
 import { lockDataDir } from '../store/data-lock.ts';
 import { openStore } from '../store/open.ts';
+import { sqliteFault } from '../store/sqlite-file.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
 import type { Closers } from './closers.ts';
 
@@ -17,8 +18,7 @@ interface StorageServices {
   readonly onAudit: ((record: AuditRecord) => unknown) | undefined;
 }
 
-const DISK_FAULT =
-  /^(ENOSPC|EDQUOT|EFBIG|EROFS|EACCES|EPERM|EIO|ENOTDIR|EEXIST|SQLITE_(FULL|READONLY|CANTOPEN|IOERR))/;
+const DISK_FAULT = /^(ENOSPC|EDQUOT|EFBIG|EROFS|EACCES|EPERM|EIO|ENOTDIR|EEXIST)/;
 
 /** Claims `dataDir`, and opens what is kept there: the secret, the audit trail and the store. */
 export async function openStorage(config: Config, services: StorageServices, closers: Closers) {
@@ -42,7 +42,6 @@ export async function openStorage(config: Config, services: StorageServices, clo
 
 function isDiskFault(error: unknown): boolean {
   if (!(error instanceof Error)) return false;
-  // libsql gives no code when it cannot open a file.
-  const { code = '', message, cause } = error as NodeJS.ErrnoException;
-  return DISK_FAULT.test(code) || message.includes('Unable to open connection') || isDiskFault(cause);
+  const { code = '', cause } = error as NodeJS.ErrnoException;
+  return DISK_FAULT.test(code) || sqliteFault(error) === 'disk' || isDiskFault(cause);
 }

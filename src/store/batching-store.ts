@@ -31,11 +31,8 @@ export class BatchingStore implements Store {
 
   async list(range: Range): Promise<StoreEntry[]> {
     const flat = await this.#request<string[]>({ op: 'list', ...range });
-    const entries: StoreEntry[] = [];
-    for (let at = 0; at < flat.length; at += 2) {
-      entries.push({ key: flat[at] as string, value: flat[at + 1] as string });
-    }
-    return entries;
+    const entry = (at: number) => ({ key: flat[2 * at] as string, value: flat[2 * at + 1] as string });
+    return Array.from({ length: flat.length / 2 }, (_, at) => entry(at));
   }
 
   count(prefix: string): Promise<number> {
@@ -57,7 +54,7 @@ export class BatchingStore implements Store {
     const drained = this.get('').catch(() => undefined);
     this.#closed = true;
     await drained;
-    this.#engine.close();
+    this.#engine[Symbol.dispose]();
   }
 
   #request<Result extends EngineReply>(operation: Operation): Promise<Result> {

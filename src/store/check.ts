@@ -8,7 +8,7 @@ import { SqliteEngine, sqlitePath } from './sqlite.ts';
 export interface StoreCheck {
   /** Which store this is, with no password. */
   readonly store: string;
-  /** Why it cannot be used. Absent when it can. */
+  /** Why the store cannot be used, if it cannot. */
   readonly problem?: string;
   readonly warnings: readonly string[];
 }
@@ -27,25 +27,22 @@ export async function checkStore(options: StoreOptions, dataDir: string): Promis
   if (redis !== undefined) return checkRedis({ ...options, redis });
   const path = resolve(sqlitePath(dataDir));
   const store = `SQLite at ${path}`;
-  let engine: SqliteEngine | undefined;
   try {
     let nearest = path;
     while (!existsSync(nearest)) nearest = dirname(nearest);
     accessSync(nearest, constants.W_OK);
-    if (nearest === path) engine = new SqliteEngine(path, timeout);
+    using engine = nearest === path ? new SqliteEngine(path, timeout) : undefined;
     engine?.run([PROBE], Date.now());
     return { store, warnings: [] };
   } catch (error) {
     return { store, problem: describeError(error), warnings: [] };
-  } finally {
-    engine?.close();
   }
 }
 
 async function checkRedis(options: RedisOptions): Promise<StoreCheck> {
   const { describeRedis, RedisConnection } = await import('./redis-connection.ts');
   const store = describeRedis(options);
-  const connection = new RedisConnection(options);
+  using connection = new RedisConnection(options);
   try {
     await connection.open();
     await connection.run([PROBE], Date.now());
@@ -54,8 +51,6 @@ async function checkRedis(options: RedisOptions): Promise<StoreCheck> {
     return { store, warnings: warningsFrom(info) };
   } catch (error) {
     return { store, problem: describeError(error), warnings: [] };
-  } finally {
-    connection.close();
   }
 }
 

@@ -1,20 +1,18 @@
 import { join } from 'node:path';
-import Database from 'libsql';
-import { ensurePrivateFile } from './private-file.ts';
+import type { DatabaseSync } from 'node:sqlite';
+import { openDatabase, sqliteFault } from './sqlite-file.ts';
 
-/** A connection that is garbage collected lets go of its lock. */
-const held = new Set<Database.Database>();
+/** Keeps the connections reachable, because one that is garbage collected releases its lock. */
+const held = new Set<DatabaseSync>();
 
 /** Claims the folder until the returned function is called or the process ends, however it ends. */
 export function lockDataDir(dataDir: string): () => void {
-  const path = join(dataDir, 'lock');
-  ensurePrivateFile(path);
-  const lock = new Database(path, { timeout: 0 });
+  const lock = openDatabase(join(dataDir, 'lock'), 0);
   try {
-    lock.exec('PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE');
+    lock.exec('PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE');
   } catch (error) {
     lock.close();
-    if ((error as { code?: string }).code !== 'SQLITE_BUSY') throw error;
+    if (sqliteFault(error) !== 'busy') throw error;
     throw new Error(`Another Gatehouse is using ${dataDir}. Stop it, or give this one its own dataDir.`);
   }
   held.add(lock);

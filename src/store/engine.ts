@@ -1,7 +1,7 @@
 import { StoreError } from './store.ts';
 import type { Range, Step } from './store.ts';
 
-/** Covers the layout of both engines and the records that supervision keeps in them. */
+/** The format version. It covers the layout of both engines and the records that supervision keeps in them. */
 export const FORMAT = 1;
 
 /** Sorts after every character that a key may hold. */
@@ -18,9 +18,8 @@ export type Operation =
 export type EngineReply = string | null | string[] | number;
 
 /** A database that runs a batch of operations, in order and with nothing between them. */
-export interface Engine {
+export interface Engine extends Disposable {
   run(operations: readonly Operation[], now: number): EngineReply[] | Promise<EngineReply[]>;
-  close(): void;
 }
 
 export class FormatError extends StoreError {

@@ -5,16 +5,16 @@ import type { StoreOptions } from './options.ts';
 import { SqliteEngine, sqlitePath } from './sqlite.ts';
 import type { Store } from './store.ts';
 
-interface Surroundings {
+interface StoreServices {
   readonly dataDir: string;
   readonly clock: Clock;
   readonly log: Log;
 }
 
-/** A Redis that is down does not fail this: the store then refuses operations until it has connected. */
+/** Opens the store. If Redis is down, the store still opens, and refuses operations until it has connected. */
 export async function openStore(
   options: StoreOptions,
-  { dataDir, clock, log }: Surroundings,
+  { dataDir, clock, log }: StoreServices,
 ): Promise<Store> {
   const { redis, timeout } = options;
   if (redis === undefined) return new BatchingStore(new SqliteEngine(sqlitePath(dataDir), timeout), clock);

@@ -11,7 +11,7 @@ export class RedisConnection {
   readonly #options: RedisOptions;
   readonly #keys: readonly string[];
   #scriptId = '';
-  /** The server's clock less `performance.now()`, as of its last reply. It errs on the early side. */
+  /** The server's clock less `performance.now()`, as of its last reply. The estimate errs on the early side. */
   #skew = 0;
 
   constructor(options: RedisOptions) {
@@ -40,7 +40,7 @@ export class RedisConnection {
       this.send<string>(['SCRIPT', 'LOAD', SCRIPT]),
       this.send<[string, string]>(['TIME']),
     ]);
-    // Written only when missing: a full Redis refuses SET, and must still be reached to be pruned.
+    // The format is written only when it is missing: a full Redis refuses SET, and must still be reached to be pruned.
     if (format === null) await this.send(['SET', formatKey, String(FORMAT), 'NX']);
     else if (format !== String(FORMAT)) throw new FormatError(describeRedis(this.#options), format);
     this.#scriptId = scriptId;
@@ -52,7 +52,7 @@ export class RedisConnection {
     const args = [String(now), String(deadline), JSON.stringify(operations)];
     const command = ['EVALSHA', this.#scriptId, String(this.#keys.length), ...this.#keys, ...args];
     const [time, ...replies] = await this.send<[number, ...EngineReply[]]>(command);
-    // A reply that waited for a busy event loop would set the estimate back, so it only falls slowly.
+    // A reply that waited for a busy event loop would set the estimate back, so the estimate only falls slowly.
     this.#skew = Math.max(time - performance.now(), this.#skew - 1);
     if (replies.length < operations.length) throw new Error('Redis took up the request too late');
     return replies;
@@ -62,7 +62,7 @@ export class RedisConnection {
     return this.#inTime(this.#client.sendCommand<Result>(command));
   }
 
-  close(): void {
+  [Symbol.dispose](): void {
     if (this.#client.isOpen) this.#client.destroy();
   }
 

@@ -21,11 +21,11 @@ export class RedisEngine implements Engine {
     this.#log = log;
   }
 
-  /** Resolves after the first attempt. Only a newer format rejects, since waiting cannot mend that. */
+  /** Resolves after the first attempt. Only a newer format rejects, since waiting cannot fix that. */
   async start(): Promise<void> {
     const error = await this.#connect();
     if (!(error instanceof FormatError)) return;
-    this.close();
+    this[Symbol.dispose]();
     throw error;
   }
 
@@ -35,15 +35,15 @@ export class RedisEngine implements Engine {
     try {
       return await connection.run(operations, now);
     } catch (error) {
-      // A full Redis still reads and prunes. Any other failure may be mended by a new connection.
+      // A full Redis still reads and prunes. Any other failure may be fixed by a new connection.
       if (!describeError(error).startsWith('OOM ')) this.#drop(connection, error);
       throw error;
     }
   }
 
-  close(): void {
+  [Symbol.dispose](): void {
     clearTimeout(this.#retry);
-    this.#connection?.close();
+    this.#connection?.[Symbol.dispose]();
     this.#connection = undefined;
   }
 
@@ -64,7 +64,7 @@ export class RedisEngine implements Engine {
 
   #drop(connection: RedisConnection, error: unknown): void {
     if (connection !== this.#connection) return;
-    this.close();
+    this[Symbol.dispose]();
     this.#ready = false;
     this.#retry = setTimeout(() => void this.#connect(), RECONNECT_MS).unref();
     const problem = describeError(error);

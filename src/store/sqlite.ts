@@ -1,8 +1,8 @@
 import { join } from 'node:path';
-import Database from 'libsql';
+import type { DatabaseSync, StatementSync } from 'node:sqlite';
 import { FORMAT, FormatError, LAST } from './engine.ts';
 import type { Engine, Operation, EngineReply } from './engine.ts';
-import { ensurePrivateFile } from './private-file.ts';
+import { openDatabase } from './sqlite-file.ts';
 import type { Range, Step } from './store.ts';
 
 // With WAL, NORMAL loses nothing when the process dies, and stays consistent when the machine does.
@@ -15,19 +15,15 @@ const SETUP = `
   CREATE INDEX IF NOT EXISTS expiry ON records (expires) WHERE expires IS NOT NULL;
   PRAGMA user_version = ${FORMAT};`;
 
-const list = (order: string) => `
-  SELECT json_group_array(json_array(key, value)) FROM (
-    SELECT key, value FROM records WHERE key >= ? AND key < ? AND (expires IS NULL OR expires > ?)
-    ORDER BY key ${order} LIMIT ?)`;
+const LIVE = '(expires IS NULL OR expires > ?)';
+const list = (order: string) =>
+  `SELECT key, value FROM records WHERE key >= ? AND key < ? AND ${LIVE} ORDER BY key ${order} LIMIT ?`;
 
-const QUERIES = {
-  get: 'SELECT value FROM records WHERE key = ? AND (expires IS NULL OR expires > ?)',
+const STATEMENTS = {
+  get: `SELECT value FROM records WHERE key = ? AND ${LIVE}`,
   ascending: list('ASC'),
   descending: list('DESC'),
-  count: 'SELECT count(*) FROM records WHERE key >= ? AND key < ?',
-};
-
-const CHANGES = {
+  count: 'SELECT count(*) AS count FROM records WHERE key >= ? AND key < ?',
   put: `INSERT INTO records VALUES (?, ?, ?)
     ON CONFLICT DO UPDATE SET value = excluded.value, expires = excluded.expires`,
   set: 'UPDATE records SET value = ? WHERE key = ?',
@@ -37,16 +33,15 @@ const CHANGES = {
   prune: 'DELETE FROM records WHERE rowid IN (SELECT rowid FROM records WHERE expires <= ? LIMIT ?)',
 };
 
-type Statement = Database.Statement<unknown[]>;
+type Statements = Record<keyof typeof STATEMENTS, StatementSync>;
 
 export function sqlitePath(dataDir: string): string {
   return join(dataDir, 'state.db');
 }
 
 export class SqliteEngine implements Engine {
-  readonly #db: Database.Database;
-  readonly #queries: Record<keyof typeof QUERIES, Statement>;
-  readonly #changes: Record<keyof typeof CHANGES, Statement>;
+  readonly #db: DatabaseSync;
+  readonly #sql: Statements;
   /** What this batch has read or written, so that a busy counter costs one read and one write. */
   readonly #seen = new Map<string, string | undefined>();
   readonly #unsaved = new Map<string, string>();
@@ -55,19 +50,16 @@ export class SqliteEngine implements Engine {
   #now = 0;
 
   constructor(path: string, timeout: number) {
-    ensurePrivateFile(path);
-    const db = new Database(path);
-    db.exec(`PRAGMA busy_timeout = ${timeout}`);
-    const [format] = db.prepare('PRAGMA user_version').raw().get() as [number];
-    if (format > FORMAT) {
-      db.close();
-      throw new FormatError(path, format);
-    }
+    using onFailure = new DisposableStack();
+    const db = onFailure.use(openDatabase(path, timeout));
+    const format = Number(db.prepare('PRAGMA user_version').get()?.user_version);
+    if (format > FORMAT) throw new FormatError(path, format);
     db.exec(SETUP);
+    const prepared = Object.entries(STATEMENTS).map(([name, sql]) => [name, db.prepare(sql)]);
+    this.#sql = Object.fromEntries(prepared) as Statements;
     this.#db = db;
     this.#timeout = timeout;
-    this.#queries = prepareAll(QUERIES, (sql) => db.prepare(sql).raw());
-    this.#changes = prepareAll(CHANGES, (sql) => db.prepare(sql));
+    onFailure.move();
   }
 
   run(operations: readonly Operation[], now: number): EngineReply[] {
@@ -81,7 +73,7 @@ export class SqliteEngine implements Engine {
       this.#db.exec('COMMIT');
       return replies;
     } catch (error) {
-      if (this.#db.inTransaction) this.#db.exec('ROLLBACK');
+      if (this.#db.isTransaction) this.#db.exec('ROLLBACK');
       throw error;
     } finally {
       this.#seen.clear();
@@ -89,7 +81,7 @@ export class SqliteEngine implements Engine {
     }
   }
 
-  close(): void {
+  [Symbol.dispose](): void {
     this.#db.close();
   }
 
@@ -113,9 +105,9 @@ export class SqliteEngine implements Engine {
       case 'list':
         return this.#list(operation);
       case 'count':
-        return (this.#queries.count.get([operation.prefix, operation.prefix + LAST]) as [number])[0];
+        return Number(this.#sql.count.get(operation.prefix, operation.prefix + LAST)?.count);
       case 'prune':
-        return this.#changes.prune.run([this.#now, operation.limit]).changes;
+        return Number(this.#sql.prune.run(this.#now, operation.limit).changes);
       case 'transact': {
         const failed = operation.steps.findIndex((step) => !this.#holds(step));
         if (failed < 0) for (const step of operation.steps) this.#apply(step);
@@ -126,7 +118,7 @@ export class SqliteEngine implements Engine {
 
   #get(key: string): string | undefined {
     if (this.#seen.has(key)) return this.#seen.get(key);
-    const value = (this.#queries.get.get([key, this.#now]) as [string] | undefined)?.[0];
+    const value = this.#sql.get.get(key, this.#now)?.value as string | undefined;
     this.#seen.set(key, value);
     return value;
   }
@@ -137,9 +129,8 @@ export class SqliteEngine implements Engine {
     if (after !== undefined && descending) to = after;
     // A space is the first character that a key may hold.
     if (after !== undefined && !descending) from = `${after} `;
-    const query = descending ? this.#queries.descending : this.#queries.ascending;
-    const [rows] = query.get([from, to, this.#now, limit]) as [string];
-    return (JSON.parse(rows) as string[][]).flat();
+    const query = descending ? this.#sql.descending : this.#sql.ascending;
+    return query.all(from, to, this.#now, limit).flatMap(({ key, value }) => [key, value] as string[]);
   }
 
   #holds(step: Step): boolean {
@@ -167,30 +158,24 @@ export class SqliteEngine implements Engine {
       }
       case 'trim':
         this.#save();
-        if (this.#changes.trim.run([step.prefix, step.prefix + LAST, step.keep]).changes) this.#seen.clear();
+        if (this.#sql.trim.run(step.prefix, step.prefix + LAST, step.keep).changes) this.#seen.clear();
     }
   }
 
   #put(key: string, value: string, expiresAt: number | undefined): void {
-    this.#changes.put.run([key, value, expiresAt ?? null]);
+    this.#sql.put.run(key, value, expiresAt ?? null);
     this.#seen.set(key, (expiresAt ?? Infinity) > this.#now ? value : undefined);
     this.#unsaved.delete(key);
   }
 
   #delete(key: string): void {
-    this.#changes.delete.run([key]);
+    this.#sql.delete.run(key);
     this.#seen.set(key, undefined);
     this.#unsaved.delete(key);
   }
 
   #save(): void {
-    if (this.#unsaved.size === 0) return;
-    for (const [key, value] of this.#unsaved) this.#changes.set.run([value, key]);
+    for (const [key, value] of this.#unsaved) this.#sql.set.run(value, key);
     this.#unsaved.clear();
   }
-}
-
-function prepareAll<Name extends string>(sources: Record<Name, string>, prepare: (sql: string) => Statement) {
-  const prepared = Object.entries<string>(sources).map(([name, sql]) => [name, prepare(sql)]);
-  return Object.fromEntries(prepared) as Record<Name, Statement>;
 }

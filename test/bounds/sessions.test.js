@@ -1,4 +1,4 @@
-import Database from 'libsql';
+import { DatabaseSync } from 'node:sqlite';
 import { expect, test } from 'vitest';
 import { DAY, HOUR } from '../../src/core/clock.ts';
 import { sqlitePath } from '../../src/store/sqlite.ts';
@@ -25,7 +25,7 @@ test('a session for every call escapes no window budget and no mark, and leaves 
   expect(tally(await callsAnew(mailer, 9, 'post_public'))).toEqual({ flow_denied: 9 });
   expect([gateway.upstream.calls.length, gateway.mail.calls.length]).toEqual([21, 0]);
 
-  const state = new Database(sqlitePath(gateway.dataDir));
+  const state = new DatabaseSync(sqlitePath(gateway.dataDir));
   atEnd(() => state.close());
   const stored = () => state.prepare('SELECT count(*) AS count FROM records').get().count;
   time.now += HOUR;

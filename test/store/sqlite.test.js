@@ -1,13 +1,14 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, readdirSync, statSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { buildSync } from 'esbuild';
-import Database from 'libsql';
+import { DatabaseSync } from 'node:sqlite';
 import { describe, expect, it, onTestFinished } from 'vitest';
 import { checkStore } from '../../src/store/check.ts';
 import { lockDataDir } from '../../src/store/data-lock.ts';
 import { storeOptions } from '../../src/store/options.ts';
+import { sqliteFault } from '../../src/store/sqlite-file.ts';
+import { startGateway } from '../support/gateway.js';
 import { storeContract } from './contract.js';
 import { createPlace } from './place.js';
 
@@ -26,7 +27,7 @@ describe('the SQLite store', () => {
   it('refuses a newer format', async () => {
     const place = createPlace();
     await (await place.open()).close();
-    new Database(join(place.dataDir, 'state.db')).exec('PRAGMA user_version = 2');
+    new DatabaseSync(join(place.dataDir, 'state.db')).exec('PRAGMA user_version = 2');
     await expect(place.open()).rejects.toThrow(/format 2.*newer version/);
     expect((await checkStore(place.options, place.dataDir)).problem).toMatch('format 2');
   });
@@ -34,13 +35,37 @@ describe('the SQLite store', () => {
   it('gives up on a database that stays locked, and carries on afterwards', async () => {
     const place = createPlace({ timeout: '20ms' });
     const store = await place.open();
-    const other = new Database(join(place.dataDir, 'state.db'));
+    const other = new DatabaseSync(join(place.dataDir, 'state.db'));
     const spend = () => store.transact([{ op: 'add', key: 'n', by: 1 }]);
     other.exec('BEGIN IMMEDIATE');
     await expect(spend()).rejects.toMatchObject({ name: 'StoreError' });
     other.exec('ROLLBACK');
     await spend();
     expect(await store.get('n')).toBe('1');
+  });
+
+  it('rolls back a batch that fails halfway, and carries on', async () => {
+    const store = await createPlace().open();
+    const put = (key, value) => ({ op: 'put', key, value });
+    await expect(store.transact([put('a', '1'), put('b', null)])).rejects.toThrow('NOT NULL');
+    await store.transact([put('c', '1')]);
+    expect(await store.list({ prefix: '', limit: 9 })).toEqual([{ key: 'c', value: '1' }]);
+  });
+
+  it.each(['lock', 'state.db', 'state.db-wal'])('names dataDir when %s cannot be opened', async (name) => {
+    const { dataDir } = createPlace();
+    mkdirSync(join(dataDir, name), { recursive: true });
+    await expect(startGateway({}, { dataDir })).rejects.toThrow(`dataDir ${dataDir} cannot be written`);
+  });
+
+  it.each([
+    ['PRAGMA max_page_count = 1', 'disk'],
+    ['PRAGMA query_only = ON', 'disk'],
+    ['CREATE TABLE t (a)', undefined],
+  ])('tells a disk fault from a mistake, after %s', (setup, kind) => {
+    const db = new DatabaseSync(':memory:');
+    const write = () => db.exec(`${setup}; CREATE TABLE t (a)`);
+    expect(write).toThrow(expect.toSatisfy((error) => sqliteFault(error) === kind));
   });
 
   it('is checked without making anything', async () => {
@@ -68,10 +93,8 @@ describe('the lock on dataDir', () => {
       const engine = new SqliteEngine(sqlitePath(process.argv[1]), 1000);
       engine.run([{ op: 'transact', steps: [{ op: 'add', key: 'n', by: 3 }] }], 0);
       console.log('written');
-      process.stdin.on('data', () => engine.close());`;
-    const stdin = { contents, resolveDir: process.cwd() };
-    const built = buildSync({ stdin, bundle: true, platform: 'node', packages: 'external', write: false });
-    const child = spawn(process.execPath, ['-e', built.outputFiles[0].text, place.dataDir]);
+      process.stdin.on('data', () => engine[Symbol.dispose]());`;
+    const child = spawn(process.execPath, ['-e', contents, place.dataDir]);
     onTestFinished(() => child.kill('SIGKILL'));
     await once(child.stdout, 'data');
 
