@@ -7,7 +7,7 @@ import { readText } from '../yaml/file.ts';
 
 const secretFile = (dataDir: string) => join(dataDir, 'secret');
 
-/** For the process that holds the lock on `dataDir`. */
+/** Writes a new secret, if there is none. The caller must hold the lock on `dataDir`. */
 export function generateSecretIfNeeded({ secret, dataDir }: Config): void {
   const file = secretFile(dataDir);
   if (secret || existsSync(file)) return;

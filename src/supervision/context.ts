@@ -35,9 +35,9 @@ export interface SupervisionServices {
 
 /** What the parts of the supervisor share. */
 export interface Context extends SupervisionServices {
-  /** Replaced on reload, so it is read at each use. */
+  /** A reload replaces the options, so they are read at each use. */
   options: SupervisionOptions;
   readonly personKey: (actor: Actor) => string;
-  /** Counts and logs a failure, and words it for whoever needed the work done. */
+  /** Counts and logs a failure, and returns the refusal for whoever needed the work done. */
   readonly fault: (error: unknown) => Refusal;
 }

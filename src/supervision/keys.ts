@@ -5,7 +5,7 @@ import type { Actor } from '../core/principal.ts';
 
 const TIME_DIGITS = 9;
 
-/** Stands for any text in a key: short, of one length, and free of separators. */
+/** A digest that represents any text in a key: short, of one length, and free of separators. */
 export function fingerprint(...parts: readonly (string | number | undefined)[]): string {
   return hash('sha256', JSON.stringify(parts), 'base64url').slice(0, 27);
 }
@@ -22,7 +22,7 @@ export function timeOf(key: string): number {
 
 let sequence = 0;
 
-/** A unique id. Ids sort by time, and those of one process and millisecond by their turn. */
+/** A unique id. Ids sort by time, and those of one process and millisecond in the order of their creation. */
 export function newId(now: number): string {
   sequence = (sequence + 1) % 36 ** 4;
   return timeKey(now) + sequence.toString(36).padStart(4, '0') + randomUUID().slice(-12);
@@ -39,8 +39,6 @@ const callerIds = keyPer((_actor: Actor) => new Map<string, string>());
 
 /** Names a principal, through one client, on one upstream. */
 export function callerId(actor: Actor, upstream: string): string {
-  const byUpstream = callerIds(actor);
-  let id = byUpstream.get(upstream);
-  if (!id) byUpstream.set(upstream, (id = fingerprint(actor.issuer, actor.sub, actor.client, upstream)));
-  return id;
+  const { issuer, sub, client } = actor;
+  return callerIds(actor).getOrInsertComputed(upstream, () => fingerprint(issuer, sub, client, upstream));
 }

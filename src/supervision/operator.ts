@@ -18,7 +18,7 @@ import type { Mark, Marks } from './marks/marks.ts';
 import type { Page, PageQuery } from './records.ts';
 import { summarise } from './runs/run-records.ts';
 import type { Run, RunQuery, RunRecord, RunRecords } from './runs/run-records.ts';
-import { asToldToCaller, readTimeline } from './activity/timeline.ts';
+import { withConcealedReason, readTimeline } from './activity/timeline.ts';
 import type { CallSummary } from './activity/timeline.ts';
 
 export interface RunDetail extends Run {
@@ -61,11 +61,11 @@ export class Operator {
         Promise.all(run.budgets.map((budget) => useOf(store, budget, account))),
         this.#parts.marks.of(run.principal),
       ]);
-      return { ...summarise(run), timeline: owner ? timeline.map(asToldToCaller) : timeline, budgets, marks };
+      return { ...summarise(run), timeline: owner ? timeline.map(withConcealedReason) : timeline, budgets, marks };
     });
   }
 
-  /** Also for a run that has ended, since its client may be back. `control` is the one to delete to resume. */
+  /** Stops a run, even an ended one, since its client may come back. Deleting `control` resumes the caller. */
   stopRun(id: string, by: Actor, owner?: Actor): Promise<(Run & { control: string }) | undefined | Refusal> {
     const { runs, controls } = this.#parts;
     const { clock, log, endUpstreamSession } = this.#context;
@@ -122,7 +122,7 @@ export class Operator {
     );
   }
 
-  /** False when there is no such control. */
+  /** Resolves to false when there is no such control. */
   async deleteControl(name: string, by: Actor): Promise<boolean | Refusal> {
     const control = await this.#parts.controls.find(name.trim()).catch(this.#context.fault);
     if (!control || control instanceof Refusal) return control ?? false;
@@ -136,7 +136,7 @@ export class Operator {
     return this.#parts.marks.list(query).catch(this.#context.fault);
   }
 
-  /** False when there is no such mark. */
+  /** Resolves to false when there is no such mark. */
   async clearMark(id: string, by: Actor): Promise<boolean | Refusal> {
     const mark = await this.#parts.marks.find(id).catch(this.#context.fault);
     if (!mark || mark instanceof Refusal) return mark ?? false;

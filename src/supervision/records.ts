@@ -20,7 +20,7 @@ export interface Page<Item> {
 /** A record as it was read. */
 export interface Stored<Value> {
   readonly value: Value;
-  /** The condition that nobody has changed it since. */
+  /** The condition that nobody has changed the record since. */
   readonly unchanged: Step;
 }
 
@@ -29,6 +29,8 @@ export async function read<Value>(store: Store, key: string): Promise<Stored<Val
   if (text === undefined) return undefined;
   return { value: JSON.parse(text) as Value, unchanged: { op: 'expect', key, value: text } };
 }
+
+export const isStoreError = (error: unknown) => error instanceof Error && error.name === 'StoreError';
 
 export function put(key: string, value: unknown, expiresAt?: number): Step {
   return { op: 'put', key, value: JSON.stringify(value), expiresAt };
@@ -48,19 +50,19 @@ export async function* scan(store: Store, range: Range): AsyncGenerator<StoreEnt
   }
 }
 
+export async function entriesUnder(store: Store, prefix: string): Promise<StoreEntry[]> {
+  return (await Array.fromAsync(scan(store, { prefix, limit: MAX_PAGE }))).flat();
+}
+
 export async function readAll<Value>(store: Store, prefix: string): Promise<Value[]> {
-  const values: Value[] = [];
-  for await (const entries of scan(store, { prefix, limit: MAX_PAGE })) {
-    for (const { value } of entries) values.push(JSON.parse(value) as Value);
-  }
-  return values;
+  return (await entriesUnder(store, prefix)).map(({ value }) => JSON.parse(value) as Value);
 }
 
 export function pageSize({ limit }: PageQuery): number {
   return Math.min(Math.max(Math.floor(limit || DEFAULT_PAGE), 1), MAX_PAGE);
 }
 
-/** A page of what `pick` makes of the records under a prefix. It skips a record by giving nothing. */
+/** A page of what `pick` makes of the records under a prefix. `pick` skips a record by returning undefined. */
 export async function page<Item>(
   store: Store,
   { prefix, descending }: Pick<Range, 'prefix' | 'descending'>,

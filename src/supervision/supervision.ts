@@ -21,7 +21,7 @@ export interface Session {
 
 /** What an `input_required` retry brings back from the call that it continues. */
 export interface Continuation {
-  /** Good for one retry. A second one is a new call. */
+  /** The id is valid for one retry. A second retry with it is a new call. */
   readonly id: string;
   readonly approvedBy: Actor | undefined;
   readonly expiresAt: number;
@@ -37,7 +37,7 @@ export interface SupervisedCall extends Caller {
   readonly continues: Continuation | undefined;
   /** Says that the call now waits for a person. The signal aborts if its client cancels or hangs up. */
   hold(): AbortSignal;
-  /** Judges token, policy, controls and marks again, as they are now. */
+  /** Checks token, policy, controls and marks again, as they are now. */
   review(): Promise<Obligations | Refusal>;
 }
 
@@ -55,7 +55,7 @@ export interface Supervision {
   close(caller: Caller, session: Session): void;
   /** Whether this replica knows that the session was closed or stopped. */
   hasEnded(session: Session): boolean;
-  /** Notes a sign of life and names the run. It waits for the store only for a run that is not in memory. */
+  /** Records activity and returns the run's id. It waits for the store only for a run that is not in memory. */
   touchRun(caller: Caller, session: Session | undefined): string | Promise<string>;
   marksOf(principal: Actor): Promise<ReadonlySet<string> | Refusal>;
   /** Holds the call if it needs approval, then spends the approval and budgets and sets the marks at once. */

@@ -16,31 +16,32 @@ import { Marks } from './marks/marks.ts';
 import { Operator } from './operator.ts';
 import type { SupervisionOptions } from './options.ts';
 import type { Caller, Charge, Supervision, Session, SupervisedCall } from './supervision.ts';
+import { isStoreError } from './records.ts';
 import { Repeater } from './repeater.ts';
 import { RunRecords } from './runs/run-records.ts';
 import { Runs } from './runs/runs.ts';
 import { STORE_UNAVAILABLE, Quotas } from './budgets/quotas.ts';
-import { callOf } from './activity/timeline.ts';
+import { summariseCall } from './activity/timeline.ts';
 import { Waiters } from './approvals/waiters.ts';
 import { Webhook } from './approvals/webhook.ts';
 
 const POLL_MS = 250;
-const PRUNE_PART = 1000;
-/** After an outage, other replicas get this long to flush the signs of life that they have kept. */
+const PRUNE_CHUNK = 1000;
+/** After an outage, other replicas get this long to write the activity that they have buffered. */
 const RECOVERY_MS = 3 * SECOND;
 const LOG_INTERVAL = 10 * SECOND;
 
-const FREE: Promise<Charge> = Promise.resolve({ approvedBy: undefined, refund: () => Promise.resolve() });
+const NO_CHARGE: Promise<Charge> = Promise.resolve({ approvedBy: undefined, refund: () => Promise.resolve() });
 const INTERNAL_ERROR = new Refusal('internal_error', 'the gateway failed, so nothing was done.');
 
-/** The same on every replica, since they are read from the store. */
+/** Gauges are read from the store, so every replica reports the same. */
 export interface Gauges {
   readonly openRuns: number;
   readonly pendingApprovals: number;
   readonly controls: number;
 }
 
-/** Keeps the state that the policy's terms are charged against, and lets operators see and change it. */
+/** Keeps the state behind the policy's obligations, and lets operators see and change it. */
 export class Supervisor implements Supervision {
   readonly operator: Operator;
   readonly #context: Context;
@@ -54,7 +55,7 @@ export class Supervisor implements Supervision {
   readonly #quotas: Quotas;
   readonly #holds: Holds;
   readonly #webhook: Webhook;
-  readonly #chores: Record<'poll' | 'flush' | 'sweep' | 'reap' | 'prune', Repeater>;
+  readonly #tasks: Record<'poll' | 'flush' | 'sweep' | 'reap' | 'prune', Repeater>;
   #counts = { openRuns: 0, pendingApprovals: 0 };
   #failedAt = -Infinity;
   #loggedAt = -Infinity;
@@ -90,9 +91,9 @@ export class Supervisor implements Supervision {
       this.#runs.forget(stop);
       this.#waiters.stop(stop);
     });
-    this.#chores = {
+    this.#tasks = {
       poll: new Repeater(POLL_MS, () => controls.refresh().finally(() => this.#waiters.wake()), fault),
-      flush: new Repeater(SECOND, () => Promise.all([decisions.flush(), this.#runs.flush()]), fault),
+      flush: new Repeater(SECOND, () => Promise.all([decisions, this.#runs].map((each) => each.flush().catch(fault))), fault),
       sweep: new Repeater(SECOND, () => approvals.sweep((entry) => this.#report(entry)), fault),
       reap: new Repeater(SECOND, () => this.#reap(), fault),
       prune: new Repeater(SECOND, () => this.#prune(), fault),
@@ -101,9 +102,9 @@ export class Supervisor implements Supervision {
 
   /** Resolves whether or not the store answers. No call may be served until `ready`. */
   async start(): Promise<void> {
-    const { poll, ...others } = this.#chores;
+    const { poll, ...others } = this.#tasks;
     await poll.run();
-    for (const chore of Object.values(others)) void chore.run();
+    for (const task of Object.values(others)) void task.run();
   }
 
   /** Answers the held requests and flushes. The store and the audit trail are closed after this. */
@@ -112,7 +113,7 @@ export class Supervisor implements Supervision {
     this.#closed = true;
     await this.dismissHolds();
     await this.flush();
-    await Promise.all([...Object.values(this.#chores).map((chore) => chore.stop()), this.#webhook.close()]);
+    await Promise.all([...Object.values(this.#tasks).map((task) => task.stop()), this.#webhook.close()]);
   }
 
   /** Gives every held request `approval_pending`, now and from now on, so that a server can drain. */
@@ -142,7 +143,7 @@ export class Supervisor implements Supervision {
     this.#controls.stopListeners.add(({ id, principal, upstream }) => listener(id, { principal, upstream }));
   }
 
-  /** The last known figures, while the store is down. */
+  /** Reads the gauges. While the store is down, it gives the last known figures. */
   async gauges(): Promise<Gauges> {
     await Promise.all([this.#records.countOpen(), this.#approvals.countPending()]).then(
       ([openRuns, pendingApprovals]) => (this.#counts = { openRuns, pendingApprovals }),
@@ -151,9 +152,9 @@ export class Supervisor implements Supervision {
     return { ...this.#counts, controls: this.controls.length };
   }
 
-  /** Writes statistics and recent decisions now, ahead of their turn. */
+  /** Writes statistics and recent decisions without waiting for the next flush. */
   flush(): Promise<void> {
-    return this.#chores.flush.run();
+    return this.#tasks.flush.run();
   }
 
   open(caller: Caller, upstreamSession: string): Session {
@@ -169,7 +170,7 @@ export class Supervisor implements Supervision {
   }
 
   touchRun(caller: Caller, session: Session | undefined): string | Promise<string> {
-    return this.#runs.attend(caller, session);
+    return this.#runs.touch(caller, session);
   }
 
   marksOf(principal: Actor): Promise<ReadonlySet<string> | Refusal> {
@@ -180,7 +181,7 @@ export class Supervisor implements Supervision {
 
   charge(call: SupervisedCall): Promise<Charge | Refusal> {
     const { budgets, marks, approvers } = call.obligations;
-    return budgets.length + marks.length + approvers.length === 0 ? FREE : this.#charge(call);
+    return budgets.length + marks.length + approvers.length === 0 ? NO_CHARGE : this.#charge(call);
   }
 
   cancel(caller: Caller, run: string, requestId: string | number): void {
@@ -188,9 +189,9 @@ export class Supervisor implements Supervision {
   }
 
   recordCall(entry: AuditEntry, outcome?: Outcome): void {
-    const call = callOf(entry, outcome, this.#context.clock());
-    this.#decisions.note(entry, call);
-    if (entry.run !== undefined) this.#runs.noteCall(entry.run, call, entry.count ?? 1);
+    const call = summariseCall(entry, outcome, this.#context.clock());
+    this.#decisions.record(entry, call);
+    if (entry.run !== undefined) this.#runs.recordCall(entry.run, call, entry.count ?? 1);
   }
 
   async #charge(call: SupervisedCall): Promise<Charge | Refusal> {
@@ -215,11 +216,11 @@ export class Supervisor implements Supervision {
   }
 
   async #prune(): Promise<void> {
-    while ((await this.#context.store.prune(PRUNE_PART)) === PRUNE_PART) if (this.#closed) return;
+    while ((await this.#context.store.prune(PRUNE_CHUNK)) === PRUNE_CHUNK) if (this.#closed) return;
   }
 
   #fault(error: unknown): Refusal {
-    const isStore = error instanceof Error && error.name === 'StoreError';
+    const isStore = isStoreError(error);
     const now = performance.now();
     if (isStore) {
       this.#failedAt = now;
@@ -227,10 +228,8 @@ export class Supervisor implements Supervision {
     }
     if (now - this.#loggedAt > LOG_INTERVAL) {
       this.#loggedAt = now;
-      this.#context.log.error(
-        { error: describeError(error) },
-        isStore ? 'the store failed' : 'supervision failed',
-      );
+      const message = isStore ? 'the store failed' : 'supervision failed';
+      this.#context.log.error({ error: describeError(error) }, message);
     }
     return isStore ? STORE_UNAVAILABLE : INTERNAL_ERROR;
   }

@@ -9,7 +9,7 @@ import type { Finding, Section } from './report.ts';
 
 const MIB = 2 ** 20;
 
-/** It takes no lock and leaves nothing behind, so a server may be running. */
+/** The checks take no lock and leave nothing behind, so a server may be running. */
 export async function checkStorage(config: Config): Promise<Section[]> {
   const { store, problem, warnings } = await checkStore(config.store, config.dataDir);
   const fix =

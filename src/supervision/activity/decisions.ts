@@ -7,7 +7,7 @@ import type { Context } from '../context.ts';
 import { isId, newId, timeKey, timeOf } from '../keys.ts';
 import { pageSize, scan } from '../records.ts';
 import type { Page, PageQuery } from '../records.ts';
-import { asToldToCaller, Latest, VERDICTS } from './timeline.ts';
+import { withConcealedReason, RecentItems, VERDICTS } from './timeline.ts';
 import type { CallSummary, Verdict } from './timeline.ts';
 
 const PREFIX = 'decisions/';
@@ -17,11 +17,11 @@ const FLUSHES_KEPT = 300;
 /** The characters of each verdict's records that one request reads: some 3,000 decisions. */
 const MAX_SCANNED = 2 ** 20;
 
-interface Noted extends Partial<Actor>, Pick<AuditEntry, 'run' | 'upstream' | 'count'> {
+interface StoredDecision extends Partial<Actor>, Pick<AuditEntry, 'run' | 'upstream' | 'count'> {
   readonly call: CallSummary;
 }
 
-export interface RecentDecision extends Omit<Noted, 'call'>, CallSummary {
+export interface RecentDecision extends Omit<StoredDecision, 'call'>, CallSummary {
   readonly id: string;
 }
 
@@ -32,11 +32,11 @@ export interface DecisionQuery extends PageQuery {
   readonly run?: string | undefined;
   /** Part of a capability, email, sub, client or reason, in any case. */
   readonly search?: string | undefined;
-  /** Only this person's, with the reasons that their agents were given. */
+  /** Lists only this person's decisions, with the reasons that their agents were given. */
   readonly owner?: Actor | undefined;
 }
 
-interface Scan {
+interface DecisionScan {
   readonly found: RecentDecision[];
   /** The last record that was read, where older ones were left for another request. */
   readonly stoppedAt?: string;
@@ -46,41 +46,37 @@ export type ChartPoint = { readonly at: number } & Record<Verdict, number>;
 
 /** A sample of the latest decisions, and exact counts per minute. The audit trail has every one. */
 export class Decisions {
-  #latest = new Latest<Noted>(DECISIONS_PER_FLUSH);
-  #minutes = new Map<number, ChartPoint>();
+  #latest = new RecentItems<StoredDecision>(DECISIONS_PER_FLUSH);
+  readonly #minutes = new Map<number, ChartPoint>();
+  #unsent: Step[] | undefined;
   readonly #context: Context;
 
   constructor(context: Context) {
     this.#context = context;
   }
 
-  note({ run, upstream, issuer, sub, email, client, count }: AuditEntry, call: CallSummary): void {
+  record({ run, upstream, issuer, sub, email, client, count }: AuditEntry, call: CallSummary): void {
     this.#latest.add(call.verdict, { call, run, upstream, issuer, sub, email, client, count });
-    this.#minute(call.at)[call.verdict] += count ?? 1;
+    this.#minutes.getOrInsertComputed(minuteOf(call.at), emptyPoint)[call.verdict] += count ?? 1;
   }
 
+  /** Sends what an earlier flush could not, and then what has happened since. */
   async flush(): Promise<void> {
-    if (this.#minutes.size === 0) return;
     const { store, clock, options } = this.#context;
-    const [latest, minutes, now] = [this.#latest, this.#minutes, clock()];
-    this.#latest = new Latest(DECISIONS_PER_FLUSH);
-    this.#minutes = new Map();
-    const steps = latest.toAppend(PREFIX, newId(now), FLUSHES_KEPT, now + options.runs.retention);
-    try {
-      await store.transact([...steps, ...[...minutes.values()].flatMap(toCount)]);
-    } catch (error) {
-      for (const verdict of VERDICTS) {
-        for (const point of minutes.values()) {
-          if (point.at > now - DAY) this.#minute(point.at)[verdict] += point[verdict];
-        }
-      }
-      latest.addAll(this.#latest);
-      this.#latest = latest;
-      throw error;
-    }
+    if (this.#unsent) await store.transact(this.#unsent);
+    this.#unsent = undefined;
+    if (this.#minutes.size === 0) return;
+    this.#unsent = [
+      ...this.#latest.toAppend(PREFIX, newId(clock()), FLUSHES_KEPT, clock() + options.runs.retention),
+      ...this.#minutes.values().flatMap(toCount),
+    ];
+    this.#latest = new RecentItems(DECISIONS_PER_FLUSH);
+    this.#minutes.clear();
+    await store.transact(this.#unsent);
+    this.#unsent = undefined;
   }
 
-  /** Newest first. */
+  /** Lists decisions, newest first. */
   async list(query: DecisionQuery): Promise<Page<RecentDecision>> {
     if (query.cursor && !isId(query.cursor)) return { items: [] };
     const size = pageSize(query);
@@ -101,16 +97,9 @@ export class Decisions {
     const { store, clock } = this.#context;
     const length = Math.min(Math.max(Math.floor(minutes) || 1, 1), DAY / MINUTE);
     const first = minuteOf(clock()) - (length - 1) * MINUTE;
-    const points = Array.from({ length }, (_, index) => ({
-      at: first + index * MINUTE,
-      allowed: 0,
-      refused: 0,
-    }));
-    const counters = await store.list({
-      prefix: MINUTES,
-      after: MINUTES + timeKey(first),
-      limit: 2 * length,
-    });
+    const points = Array.from({ length }, (_, index) => emptyPoint(first + index * MINUTE));
+    const after = MINUTES + timeKey(first);
+    const counters = await store.list({ prefix: MINUTES, after, limit: 2 * length });
     for (const { key, value } of counters) {
       const [, time = '', verdict] = key.split('/');
       const point = points[(timeOf(time) - first) / MINUTE];
@@ -119,14 +108,7 @@ export class Decisions {
     return points;
   }
 
-  #minute(time: number): ChartPoint {
-    const at = minuteOf(time);
-    let point = this.#minutes.get(at);
-    if (!point) this.#minutes.set(at, (point = { at, allowed: 0, refused: 0 }));
-    return point;
-  }
-
-  async #find(verdict: Verdict, query: DecisionQuery, wanted: number): Promise<Scan> {
+  async #find(verdict: Verdict, query: DecisionQuery, wanted: number): Promise<DecisionScan> {
     const prefix = `${PREFIX}${verdict}/`;
     const { cursor, owner } = query;
     const matches = this.#filter(query);
@@ -141,8 +123,8 @@ export class Decisions {
       for (const { key, value } of entries) {
         const record = key.slice(prefix.length);
         const mayHold = needles.every((needle) => value.includes(needle));
-        for (const noted of mayHold ? (JSON.parse(value) as Noted[]).reverse() : []) {
-          const seen = owner ? { ...noted, call: asToldToCaller(noted.call) } : noted;
+        for (const stored of mayHold ? (JSON.parse(value) as StoredDecision[]).reverse() : []) {
+          const seen = owner ? { ...stored, call: withConcealedReason(stored.call) } : stored;
           if (!matches(seen)) continue;
           const { call, ...caller } = seen;
           const id = `${record}.${timeKey(call.turn)}`;
@@ -155,24 +137,23 @@ export class Decisions {
     return { found };
   }
 
-  #filter({ upstream, reason, run, search, owner }: DecisionQuery): (noted: Noted) => boolean {
+  #filter({ upstream, reason, run, search, owner }: DecisionQuery): (stored: StoredDecision) => boolean {
     const { personKey } = this.#context;
     const person = owner && personKey(owner);
     const part = foldCase(search?.trim() ?? '');
     const hasPart = (field: string | undefined) => field !== undefined && foldCase(field).includes(part);
-    return (noted) =>
-      (!upstream || noted.upstream === upstream) &&
-      (!reason || noted.call.reason === reason) &&
-      (!run || noted.run === run) &&
-      (!owner || (noted.sub !== undefined && personKey(noted as Actor) === person)) &&
+    return (stored) =>
+      (!upstream || stored.upstream === upstream) &&
+      (!reason || stored.call.reason === reason) &&
+      (!run || stored.run === run) &&
+      (!owner || (stored.sub !== undefined && personKey(stored as Actor) === person)) &&
       (!part ||
-        [noted.call.capability, noted.call.reason, noted.email, noted.sub, noted.client].some(hasPart));
+        [stored.call.capability, stored.call.reason, stored.email, stored.sub, stored.client].some(hasPart));
   }
 }
 
-function minuteOf(time: number): number {
-  return time - (time % MINUTE);
-}
+const minuteOf = (time: number) => time - (time % MINUTE);
+const emptyPoint = (at: number): ChartPoint => ({ at, allowed: 0, refused: 0 });
 
 function toCount(point: ChartPoint): Step[] {
   return VERDICTS.map((verdict) => {

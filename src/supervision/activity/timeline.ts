@@ -27,12 +27,12 @@ export interface CallSummary extends Pick<
   readonly decidedBy: Actor | undefined;
 }
 
-/** Callers choose names, and with them their length. The copy lets go of the text that a slice would pin. */
+/** Shortens a name that a caller chose. It copies, because a V8 slice keeps the whole string in memory. */
 function clip(text: string): string {
   return text.length > MAX_TEXT ? structuredClone(`${text.slice(0, MAX_TEXT)}…`) : text;
 }
 
-/** What follows a URI's scheme is the read's argument. */
+/** Cuts a resource's label after the URI scheme, because the rest is the argument of the read. */
 export function withoutArguments(label: string): string {
   return label.startsWith('resource:') ? `${label.split(':', 2).join(':')}:…` : label;
 }
@@ -43,7 +43,7 @@ export function shownAs(label: string, wasHeld: boolean): string {
 }
 
 /** The call with the reason that its caller was given, so that names cannot be probed. */
-export function asToldToCaller(call: CallSummary): CallSummary {
+export function withConcealedReason(call: CallSummary): CallSummary {
   const { reason = '' } = call;
   const isConcealed = Object.hasOwn(REASONS, reason) && REASONS[reason as Reason].concealed;
   return isConcealed ? { ...call, reason: 'policy_denied' } : call;
@@ -51,7 +51,7 @@ export function asToldToCaller(call: CallSummary): CallSummary {
 
 let turn = 0;
 
-export function callOf(entry: AuditEntry, outcome: Outcome | undefined, at: number): CallSummary {
+export function summariseCall(entry: AuditEntry, outcome: Outcome | undefined, at: number): CallSummary {
   const { callId, capability, method } = entry;
   const { event, reason, durationMs } = outcome ?? entry;
   const wasHeld = entry.approvedBy !== undefined || Boolean(reason?.startsWith('approval_'));
@@ -70,7 +70,7 @@ export function callOf(entry: AuditEntry, outcome: Outcome | undefined, at: numb
 }
 
 /** The latest items of each verdict, kept apart so that a flood of one cannot push out the other. */
-export class Latest<Item> {
+export class RecentItems<Item> {
   readonly #items: Record<Verdict, Item[]> = { allowed: [], refused: [] };
   readonly #size: number;
 
@@ -83,37 +83,19 @@ export class Latest<Item> {
     if (items.push(item) === 2 * this.#size) items.splice(0, this.#size);
   }
 
-  addAll(later: Latest<Item>): void {
-    for (const verdict of VERDICTS) for (const item of later.#of(verdict)) this.add(verdict, item);
-  }
-
-  #of(verdict: Verdict): Item[] {
-    return this.#items[verdict].slice(-this.#size);
-  }
-
   /** Writes each verdict's items as one record, and keeps the last `keep` such records. */
   toAppend(prefix: string, id: string, keep: number | undefined, expiresAt: number): Step[] {
-    const steps: Step[] = [];
-    for (const verdict of VERDICTS) {
-      const items = this.#of(verdict);
-      if (items.length === 0) continue;
-      steps.push(put(`${prefix}${verdict}/${id}`, items, expiresAt));
-      if (keep) steps.push({ op: 'trim', prefix: `${prefix}${verdict}/`, keep });
-    }
-    return steps;
+    return VERDICTS.filter((verdict) => this.#items[verdict].length > 0).flatMap((verdict): Step[] => {
+      const append = put(`${prefix}${verdict}/${id}`, this.#items[verdict].slice(-this.#size), expiresAt);
+      return keep ? [append, { op: 'trim', prefix: `${prefix}${verdict}/`, keep }] : [append];
+    });
   }
 }
 
-export function newTimeline(): Latest<CallSummary> {
-  return new Latest(CALLS_PER_FLUSH);
-}
+export type Timeline = RecentItems<CallSummary>;
+export const newTimeline = (): Timeline => new RecentItems(CALLS_PER_FLUSH);
 
-export function toExtend(
-  run: { id: string; calls: number },
-  calls: Latest<CallSummary>,
-  now: number,
-  ttl: number,
-) {
+export function toExtend(run: { id: string; calls: number }, calls: Timeline, now: number, ttl: number) {
   const keep = run.calls > FLUSHES_KEPT ? FLUSHES_KEPT : undefined;
   return calls.toAppend(`calls/${run.id}/`, newId(now), keep, now + ttl);
 }
@@ -122,11 +104,8 @@ export function toExtend(
 export async function readTimeline(store: Store, run: string): Promise<CallSummary[]> {
   const latest = async (verdict: Verdict) => {
     const calls: CallSummary[] = [];
-    for await (const entries of scan(store, {
-      prefix: `calls/${run}/${verdict}/`,
-      descending: true,
-      limit: 20,
-    })) {
+    const range = { prefix: `calls/${run}/${verdict}/`, descending: true, limit: 20 };
+    for await (const entries of scan(store, range)) {
       for (const { value } of entries) calls.push(...(JSON.parse(value) as CallSummary[]).reverse());
       if (calls.length >= CALLS_SHOWN) break;
     }

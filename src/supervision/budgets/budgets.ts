@@ -6,7 +6,7 @@ import { Refusal } from '../../core/refusal.ts';
 import type { Budget } from '../../policy/evaluate/obligations.ts';
 import type { Step, Store } from '../../store/store.ts';
 import { fingerprint, principalId } from '../keys.ts';
-import { scan } from '../records.ts';
+import { entriesUnder } from '../records.ts';
 import { sessionEnd } from '../runs/run-id.ts';
 
 /** Counters outlive their use by this much, so that a replica whose clock is behind still finds them. */
@@ -35,40 +35,26 @@ function windowEnd(per: number, now: number): number {
 export function toSpend(budget: Budget, { principal, run, now }: Account): Step & { op: 'add' } {
   const { per, calls: max } = budget;
   if (per === 'session') {
-    // A run without a session has no end that is known ahead: `toRetire` gives its counters one.
+    // A run without a session has no known end. `toExpireCounters` sets the expiry when that run ends.
     const end = sessionEnd(run);
-    return {
-      op: 'add',
-      key: runPrefix(run) + budgetId(budget),
-      by: 1,
-      max,
-      expiresAt: end && end + CLOCK_MARGIN,
-    };
+    const key = runPrefix(run) + budgetId(budget);
+    return { op: 'add', key, by: 1, max, expiresAt: end && end + CLOCK_MARGIN };
   }
   const end = windowEnd(per, now);
   const key = `budget/${principalId(principal)}/${budgetId(budget)}/${end}`;
   return { op: 'add', key, by: 1, max, expiresAt: end + Math.min(per, CLOCK_MARGIN) };
 }
 
-export async function toRetire(store: Store, run: string, expiresAt: number): Promise<Step[]> {
-  const steps: Step[] = [];
-  for await (const counters of scan(store, { prefix: runPrefix(run), limit: 100 })) {
-    for (const counter of counters) steps.push({ op: 'put', ...counter, expiresAt });
-  }
-  return steps;
+/** The steps that give an ended run's counters an expiry. */
+export async function toExpireCounters(store: Store, run: string, expiresAt: number): Promise<Step[]> {
+  return (await entriesUnder(store, runPrefix(run))).map((counter) => ({ op: 'put', ...counter, expiresAt }));
 }
 
 export async function useOf(store: Store, budget: Budget, account: Account): Promise<BudgetUse> {
   const { guard, calls, per, tools } = budget;
   const used = Number((await store.get(toSpend(budget, account).key)) ?? 0);
-  return {
-    guard,
-    calls,
-    per,
-    tools,
-    used,
-    resetsAt: per === 'session' ? undefined : windowEnd(per, account.now),
-  };
+  const resetsAt = per === 'session' ? undefined : windowEnd(per, account.now);
+  return { guard, calls, per, tools, used, resetsAt };
 }
 
 /** The budget that keeps a call back for longest comes first, so that its refusal names the true wait. */
@@ -89,8 +75,6 @@ export function exhausted({ guard, calls, per, tools }: Budget, now: number): Re
   }
   const end = windowEnd(per, now);
   const when = `${new Date(end).toISOString()}, in ${Math.ceil((end - now) / 1000)} seconds`;
-  return new Refusal('budget_exhausted', `${limit} and resets at ${when}.`, {
-    detail,
-    retryAfterMs: end - now,
-  });
+  const retryAfterMs = end - now;
+  return new Refusal('budget_exhausted', `${limit} and resets at ${when}.`, { detail, retryAfterMs });
 }

@@ -18,14 +18,14 @@ export const STORE_UNAVAILABLE = new Refusal(
   'the gateway cannot reach its store, so nothing was done; try again shortly.',
 );
 
-/** Something good for one call, which is spent together with the budgets. */
+/** An approval or a retry that is valid for one call, and is spent together with the budgets. */
 export interface SingleUseGrant {
   readonly approvedBy: Actor | undefined;
   readonly spend: readonly Step[];
   readonly refund: readonly Step[];
 }
 
-/** Spends a call's budgets and voucher, and sets its marks, in one transaction. */
+/** Spends a call's budgets and single-use grant, and sets its marks, in one transaction. */
 export class Quotas {
   readonly #context: Context;
   readonly #runs: Runs;
@@ -37,7 +37,7 @@ export class Quotas {
     this.#marks = marks;
   }
 
-  /** Gives nothing when a condition of the voucher no longer holds. */
+  /** Resolves to undefined when a condition of `singleUse` no longer holds. */
   spend(call: SupervisedCall, obligations: Obligations): Promise<Charge | Refusal>;
   spend(
     call: SupervisedCall,
@@ -65,7 +65,7 @@ export class Quotas {
     }
     let refunded: Promise<unknown> | undefined;
     const refund = async () => {
-      // Marks stay: they only narrow, and another call may have set the same ones.
+      // Marks are not refunded: they only narrow, and another call may have set the same ones.
       const steps = [
         ...(singleUse?.refund ?? []),
         ...counters.map(({ key }): Step => ({ op: 'add', key, by: -1 })),
@@ -75,7 +75,7 @@ export class Quotas {
     return { approvedBy: singleUse?.approvedBy, refund };
   }
 
-  /** Lets a retry through on the charge of the call that it continues. Gives nothing if it is a new call. */
+  /** Lets a retry through on the charge of the call that it continues. Undefined means a new call. */
   async inherit(call: SupervisedCall, continuation: Continuation): Promise<Charge | Refusal | undefined> {
     const { id, approvedBy, expiresAt } = continuation;
     if (expiresAt <= this.#context.clock() || (call.obligations.approvers.length > 0 && !approvedBy))
@@ -103,10 +103,10 @@ export class Quotas {
     let { run } = call;
     if (budgets.some(({ per }) => per === 'session') && sessionEnd(run) === undefined) {
       // Only the run that the store names may be charged, and it may have changed while the call was held.
-      run = await this.#runs.attend(call, undefined);
+      run = await this.#runs.touch(call, undefined);
       if (run === UNKNOWN_RUN) return STORE_UNAVAILABLE;
     }
-    this.#runs.noteBudgets(run, budgets);
+    this.#runs.recordBudgets(run, budgets);
     return { principal: call.principal, run, now: this.#context.clock() };
   }
 }

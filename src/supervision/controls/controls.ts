@@ -16,16 +16,16 @@ const CONTROLS = 'control/';
 const STOPS = 'stop/';
 /** How long replicas have to hear of a stop and end its streams. The control itself stays. */
 const STOP_NOTICE = 10 * MINUTE;
-/** A client test holds for a token that names no client, so this matches such tokens and no others. */
+/** A `client` match holds for a token that names no client, so this value matches only such tokens. */
 const NO_CLIENT = '(none)';
 
 export interface Control {
   readonly name: string;
-  /** As the operator wrote it. */
+  /** The guard as the operator wrote it. */
   readonly guard: JsonObject;
   readonly by: Actor;
   readonly at: number;
-  /** The run whose stop made it. */
+  /** The run whose stop created this control. */
   readonly stops?: Stop | undefined;
 }
 
@@ -39,7 +39,7 @@ export class Controls {
   readonly stopListeners = new Set<(stop: Stop) => void>();
   #stored: readonly Control[] = [];
   #version: string | undefined;
-  #heard = new Set<string>();
+  #seenStops = new Set<string>();
   #loading: Promise<void> | undefined;
   readonly #context: Context;
 
@@ -70,11 +70,11 @@ export class Controls {
   }
 
   toPut(control: Control): Step[] {
-    return [put(CONTROLS + fingerprint(control.name), control), this.#toAnnounce()];
+    return [put(CONTROLS + fingerprint(control.name), control), this.#toNewVersion()];
   }
 
   toDelete(name: string): Step[] {
-    return [{ op: 'delete', key: CONTROLS + fingerprint(name) }, this.#toAnnounce()];
+    return [{ op: 'delete', key: CONTROLS + fingerprint(name) }, this.#toNewVersion()];
   }
 
   toStop({ id, principal, upstream }: Stop, by: Actor): Step[] {
@@ -89,8 +89,8 @@ export class Controls {
     ];
   }
 
-  /** Random rather than counted, so that a store that was emptied cannot repeat a version. */
-  #toAnnounce(): Step {
+  /** Versions are random rather than counted, so that a store that was emptied cannot repeat a version. */
+  #toNewVersion(): Step {
     return put(VERSION, newId(this.#context.clock()));
   }
 
@@ -109,8 +109,8 @@ export class Controls {
     for (const listener of this.changeListeners) listener(current);
     this.#version = version;
     this.known = true;
-    const fresh = stops.filter(({ notice }) => !this.#heard.has(notice));
-    this.#heard = new Set(stops.map(({ notice }) => notice));
+    const fresh = stops.filter(({ notice }) => !this.#seenStops.has(notice));
+    this.#seenStops = new Set(stops.map(({ notice }) => notice));
     for (const stop of fresh) for (const listener of this.stopListeners) listener(stop);
   }
 
@@ -127,7 +127,7 @@ export class Controls {
 
   #parse({ name, guard, stops }: Control): ControlOptions {
     if (stops) {
-      // The schema would trim these, and a token's own spelling is what must match.
+      // The schema would trim the identity, which must match the token's own spelling.
       const { issuer, sub, client = NO_CLIENT } = stops.principal;
       const match = { issuer: [issuer], sub: [sub], client: [client] };
       return { ...controlOptions.parse({ name, stopped: true }), match, upstreams: [stops.upstream] };

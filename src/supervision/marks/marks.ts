@@ -15,7 +15,7 @@ export interface Mark {
   readonly id: string;
   readonly name: string;
   readonly principal: Actor;
-  /** The latest call that set it. */
+  /** `upstream` and `capability` name the latest call that set the mark. */
   readonly upstream: string;
   readonly capability: string;
   readonly setAt: number;
@@ -33,11 +33,8 @@ export class Marks {
     return readAll(this.#context.store, `${PREFIX}${principalId(principal)}.`);
   }
 
-  toSet(
-    { principal, upstream, capability }: SupervisedCall,
-    names: readonly string[],
-    wasHeld: boolean,
-  ): Step[] {
+  toSet(call: SupervisedCall, names: readonly string[], wasHeld: boolean): Step[] {
+    const { principal, upstream, capability } = call;
     return names.map((name) => {
       const setAt = this.#context.clock();
       const mark: Mark = {

@@ -3,7 +3,7 @@ import { actorOf } from '../../core/principal.ts';
 import type { Actor } from '../../core/principal.ts';
 import type { Budget } from '../../policy/evaluate/obligations.ts';
 import type { Step } from '../../store/store.ts';
-import { toRetire } from '../budgets/budgets.ts';
+import { toExpireCounters } from '../budgets/budgets.ts';
 import type { Context } from '../context.ts';
 import { callerId, fingerprint, isId, newId, timeKey, timeOf } from '../keys.ts';
 import type { Caller, Session } from '../supervision.ts';
@@ -32,18 +32,18 @@ export interface RunRecord extends Run {
   /** The upstream's session id, sealed. */
   readonly session?: string | undefined;
   readonly budgets: readonly Budget[];
-  /** Its place in the reaper's queue: `lastSeenAt` as it was when the reaper last looked. */
+  /** The run's place in the reaper's queue: `lastSeenAt` as it was when the reaper last looked. */
   readonly queuedAt: number;
 }
 
 export interface RunQuery extends PageQuery {
   readonly state?: RunState | undefined;
-  /** Only this person's. */
+  /** Lists only this person's runs. */
   readonly owner?: Actor | undefined;
 }
 
-/** The run as it should become, and what else must happen with that or not at all. */
-export interface Revision {
+/** A run's next version, and further steps for the same transaction. */
+export interface RunUpdate {
   readonly run: RunRecord;
   readonly steps?: readonly Step[];
 }
@@ -54,7 +54,7 @@ const byState = (state: RunState) => `run-state/${state}/`;
 const byOwner = (owner: string) => `run-owner/${owner}/`;
 const currentKey = (actor: Actor, upstream: string) => `run-current/${callerId(actor, upstream)}`;
 
-/** Time for a sign of life on another replica to be flushed. */
+/** How long another replica may take to write a run's latest activity. */
 const FLUSH_MARGIN = 2 * SECOND;
 
 /** Runs in the store. Each change is a compare-and-set, so exactly one replica makes and audits it. */
@@ -95,28 +95,28 @@ export class RunRecords {
     await this.#context.store.transact([absent(RUNS + run.id), ...this.#toWrite(undefined, run)]);
   }
 
-  /** Applies `revise` to the latest version of the run. It gives nothing to leave the run as it is. */
+  /** Applies `revise` to the latest version of the run. If `revise` returns undefined, nothing changes. */
   async update(
     id: string,
-    revise: (run: RunRecord | undefined) => Revision | undefined,
-    announced = false,
+    revise: (run: RunRecord | undefined) => RunUpdate | undefined,
+    audited = false,
   ): Promise<RunRecord | undefined> {
     const { store } = this.#context;
     for (;;) {
       const stored = await this.#read(id);
       const before = stored?.value;
-      const revision = revise(before);
-      if (!revision) return before;
-      const { run, steps = [] } = revision;
+      const update = revise(before);
+      if (!update) return before;
+      const { run, steps = [] } = update;
       const all = [stored?.unchanged ?? absent(RUNS + id), ...this.#toWrite(before, run), ...steps];
       if (before?.state === 'open' && run.state !== 'open' && !run.session) {
         all.push({ op: 'delete', key: currentKey(run.principal, run.upstream) });
-        all.push(...(await toRetire(store, id, this.#expiry(run) ?? 0)));
+        all.push(...(await toExpireCounters(store, id, this.#expiry(run) ?? 0)));
       }
       if (await store.transact(all)) continue;
       const wasOpen = before?.state === 'open';
-      if (before ? !wasOpen && run.state === 'open' : !announced) this.announce(run, 'opened');
-      if ((wasOpen || !before) && run.state !== 'open') this.announce(run, run.state);
+      if (before ? !wasOpen && run.state === 'open' : !audited) this.audit(run, 'opened');
+      if ((wasOpen || !before) && run.state !== 'open') this.audit(run, run.state);
       return run;
     }
   }
@@ -134,12 +134,12 @@ export class RunRecords {
       }
       const run = this.create(newId(clock()), caller, undefined, clock());
       if (await store.transact([absent(key), put(key, run.id), ...this.#toWrite(undefined, run)])) continue;
-      this.announce(run, 'opened');
+      this.audit(run, 'opened');
       return run.id;
     }
   }
 
-  announce(run: Run, event: 'opened' | Exclude<RunState, 'open'>): void {
+  audit(run: Run, event: 'opened' | Exclude<RunState, 'open'>): void {
     const about = { run: run.id, ...run.principal, upstream: run.upstream };
     const ending = { reason: event, durationMs: run.lastSeenAt - run.openedAt };
     this.#context.meter.run(event);
@@ -148,7 +148,7 @@ export class RunRecords {
     );
   }
 
-  /** Abandons the runs that have been idle for too long, a part at a time, whichever replica opened them. */
+  /** Abandons the runs that have been idle for too long, a page at a time, whichever replica opened them. */
   async *reap(): AsyncGenerator<void> {
     const { store, clock, options } = this.#context;
     const horizon = QUEUE + timeKey(clock() - options.runs.idle - FLUSH_MARGIN);
@@ -164,7 +164,7 @@ export class RunRecords {
     }
   }
 
-  /** Newest first. */
+  /** Lists runs, newest first. */
   list(query: RunQuery): Promise<Page<Run>> {
     const { owner, state } = query;
     const prefix = owner ? byOwner(this.#owner(owner)) : state ? byState(state) : RUNS;
@@ -188,14 +188,14 @@ export class RunRecords {
     return fingerprint(this.#context.personKey(actor));
   }
 
-  #abandonIfIdle(run: RunRecord | undefined, margin: number): Revision | undefined {
+  #abandonIfIdle(run: RunRecord | undefined, margin: number): RunUpdate | undefined {
     const now = this.#context.clock();
     if (run?.state !== 'open' || now - run.lastSeenAt < this.#context.options.runs.idle + margin)
       return undefined;
     return { run: { ...run, state: 'abandoned', endedAt: now } };
   }
 
-  /** An open run waits for the reaper. A stopped session is remembered for as long as its id is good. */
+  /** When a run's records expire. A stopped session's stay for as long as its id is valid. */
   #expiry({ id, state, endedAt }: Run): number | undefined {
     if (endedAt === undefined) return undefined;
     const sessionExpiry = state === 'stopped' ? (sessionEnd(id) ?? 0) : 0;

@@ -2,37 +2,39 @@ import { LRUCache } from 'lru-cache';
 import type { Budget } from '../../policy/evaluate/obligations.ts';
 import type { Context } from '../context.ts';
 import { callerId } from '../keys.ts';
+import { isStoreError } from '../records.ts';
 import type { Caller, Session } from '../supervision.ts';
 import { newSessionRunId, UNKNOWN_RUN } from './run-id.ts';
-import type { Revision, RunRecord, RunRecords } from './run-records.ts';
+import type { RunUpdate, RunRecord, RunRecords } from './run-records.ts';
 import { newTimeline, toExtend } from '../activity/timeline.ts';
-import type { CallSummary, Latest } from '../activity/timeline.ts';
+import type { CallSummary, Timeline } from '../activity/timeline.ts';
 
 const MAX_REMEMBERED = 20_000;
-/** Runs with news that wait for the store. Past this, statistics are dropped; budgets never depend on them. */
+/** How many runs may have statistics waiting for the store. Later ones are dropped; no budget depends on them. */
 const MAX_UNFLUSHED = 20_000;
-const FLUSH_PART = 100;
+const FLUSH_CHUNK = 100;
 const MAX_BUDGETS_SHOWN = 50;
 
 /** What this replica has seen of a run since the last flush. */
 class Activity {
-  /** Enough to make the record again, where the store lacks it. */
+  /** What is needed to create the run's record again, if the store lacks it. */
   origin: { readonly caller: Caller; readonly session: Session } | undefined;
   /** The `callerId` of a run without a session. */
   caller: string | undefined;
-  /** The run's opening is audited already. */
-  announced = false;
+  /** Whether the run's opening has been audited. */
+  audited = false;
   seenAt = 0;
   closedAt: number | undefined;
   calls = 0;
   refusals = 0;
-  timeline: Latest<CallSummary> | undefined;
+  timeline: Timeline | undefined;
   budgets: Map<string, Budget> | undefined;
 }
 
-/** Follows runs in memory, off the store, and tells the store once a second. */
+/** Tracks runs in memory, so that a call need not wait for the store, and writes them once a second. */
 export class Runs {
-  readonly #unflushed = new Map<string, Activity>();
+  #unflushed = new Map<string, Activity>();
+  #unsent = new Map<string, Activity>();
   /** Whether each session's run has ended for good. */
   readonly #sessions = new LRUCache<string, boolean>({ max: MAX_REMEMBERED });
   readonly #stateless = new LRUCache<string, { readonly run: string; seenAt: number }>({
@@ -53,16 +55,16 @@ export class Runs {
     const session = { run: newSessionRunId(now, expiresAt), id, expiresAt };
     const run = this.#records.create(session.run, caller, session, now);
     this.#sessions.set(run.id, false);
-    this.#records.announce(run, 'opened');
+    this.#records.audit(run, 'opened');
     this.#records.insert(run).catch((error: unknown) => {
       this.#context.fault(error);
-      this.#touch(caller, session).announced = true;
+      this.#touchSession(caller, session).audited = true;
     });
     return session;
   }
 
   close(caller: Caller, session: Session): void {
-    this.#touch(caller, session).closedAt ??= this.#context.clock();
+    this.#touchSession(caller, session).closedAt ??= this.#context.clock();
     this.#sessions.set(session.run, true);
   }
 
@@ -70,65 +72,73 @@ export class Runs {
     return this.#sessions.peek(run) === true;
   }
 
-  /** Takes note that a run has ended for good, here or on another replica. */
+  /** Records that a run has ended for good, here or on another replica. */
   forget({ id, principal, upstream }: Pick<RunRecord, 'id' | 'principal' | 'upstream'>): void {
     const caller = callerId(principal, upstream);
     if (this.#stateless.peek(caller)?.run === id) this.#stateless.delete(caller);
     else this.#sessions.set(id, true);
   }
 
-  attend(caller: Caller, session: Session | undefined): string | Promise<string> {
+  touch(caller: Caller, session: Session | undefined): string | Promise<string> {
     if (session) {
-      this.#touch(caller, session);
-      return this.#sessions.get(session.run) === undefined ? this.#recall(session.run) : session.run;
+      this.#touchSession(caller, session);
+      return this.#sessions.get(session.run) === undefined ? this.#loadSession(session.run) : session.run;
     }
     const key = callerId(caller.principal, caller.upstream);
     const current = this.#stateless.get(key);
     const now = this.#context.clock();
-    if (!current || now - current.seenAt >= this.#context.options.runs.idle) return this.#lookUp(key, caller);
+    if (!current || now - current.seenAt >= this.#context.options.runs.idle) 
+      return this.#lookups.getOrInsertComputed(key, () => this.#lookUp(key, caller));
     const activity = this.#activity(current.run);
     activity.caller = key;
     activity.seenAt = current.seenAt = now;
     return current.run;
   }
 
-  noteCall(run: string, call: CallSummary, count: number): void {
+  recordCall(run: string, call: CallSummary, count: number): void {
     const activity = this.#activity(run);
     activity.calls += count;
     if (call.verdict === 'refused') activity.refusals += count;
     (activity.timeline ??= newTimeline()).add(call.verdict, call);
   }
 
-  noteBudgets(run: string, budgets: readonly Budget[]): void {
+  recordBudgets(run: string, budgets: readonly Budget[]): void {
     for (const budget of budgets) (this.#activity(run).budgets ??= new Map()).set(budget.key, budget);
   }
 
+  /** Sends what an earlier flush could not, and then what has happened since. */
   async flush(): Promise<void> {
-    const ids = [...this.#unflushed.keys()];
-    // Parts grow with the backlog, so that a flush keeps up however many calls a turn brings.
-    const size = Math.max(FLUSH_PART, Math.ceil(ids.length / 20));
-    for (let at = 0; at < ids.length; at += size) {
-      await Promise.all(ids.slice(at, at + size).map((id) => this.#flushRun(id)));
+    await this.#send();
+    this.#unsent = this.#unflushed;
+    this.#unflushed = new Map();
+    await this.#send();
+  }
+
+  async #send(): Promise<void> {
+    const due = [...this.#unsent];
+    // Chunks grow with the backlog, so that a flush keeps up however many calls a turn brings.
+    const size = Math.max(FLUSH_CHUNK, Math.ceil(due.length / 20));
+    for (let at = 0; at < due.length; at += size) {
+      const sent = await Promise.allSettled(due.slice(at, at + size).map((entry) => this.#flushRun(...entry)));
+      for (const result of sent) if (result.status === 'rejected') throw result.reason;
     }
   }
 
   #activity(run: string): Activity {
-    let activity = this.#unflushed.get(run);
-    if (activity) return activity;
-    activity = new Activity();
-    if (this.#unflushed.size < MAX_UNFLUSHED && run !== UNKNOWN_RUN) this.#unflushed.set(run, activity);
-    return activity;
+    const isKept = this.#unflushed.size < MAX_UNFLUSHED && run !== UNKNOWN_RUN;
+    if (isKept) return this.#unflushed.getOrInsertComputed(run, () => new Activity());
+    return this.#unflushed.get(run) ?? new Activity();
   }
 
-  #touch(caller: Caller, session: Session): Activity {
+  #touchSession(caller: Caller, session: Session): Activity {
     const activity = this.#activity(session.run);
-    // The caller may be a whole request, which must not be kept.
+    // `caller` may be a whole request, so only these two fields are kept.
     activity.origin ??= { caller: { principal: caller.principal, upstream: caller.upstream }, session };
     activity.seenAt = this.#context.clock();
     return activity;
   }
 
-  async #recall(id: string): Promise<string> {
+  async #loadSession(id: string): Promise<string> {
     try {
       const run = await this.#records.find(id);
       if (!this.#sessions.has(id)) this.#sessions.set(id, run !== undefined && isOver(run));
@@ -138,50 +148,38 @@ export class Runs {
     return id;
   }
 
-  #lookUp(key: string, caller: Caller): Promise<string> {
-    const ask = async () => {
-      try {
-        const run = await this.#records.current(caller);
-        const seenAt = (this.#activity(run).seenAt = this.#context.clock());
-        this.#stateless.set(key, { run, seenAt });
-        return run;
-      } catch (error) {
-        this.#context.fault(error);
-        return UNKNOWN_RUN;
-      } finally {
-        this.#lookups.delete(key);
-      }
-    };
-    let lookup = this.#lookups.get(key);
-    if (!lookup) this.#lookups.set(key, (lookup = ask()));
-    return lookup;
-  }
-
-  async #flushRun(id: string): Promise<void> {
-    const activity = this.#unflushed.get(id);
-    if (!activity) return;
-    this.#unflushed.delete(id);
+  async #lookUp(key: string, caller: Caller): Promise<string> {
     try {
-      const run = await this.#records.update(
-        id,
-        (found) => this.#revise(id, found, activity),
-        activity.announced,
-      );
-      if (run && isOver(run)) this.forget(run);
-      // The store has lost this run, so the next call must agree on a new one with the other replicas.
-      if (!run && activity.caller) this.#stateless.delete(activity.caller);
+      const run = await this.#records.current(caller);
+      const seenAt = (this.#activity(run).seenAt = this.#context.clock());
+      this.#stateless.set(key, { run, seenAt });
+      return run;
     } catch (error) {
-      this.#unflushed.set(id, merge(activity, this.#unflushed.get(id)));
-      throw error;
+      this.#context.fault(error);
+      return UNKNOWN_RUN;
+    } finally {
+      this.#lookups.delete(key);
     }
   }
 
-  #revise(id: string, found: RunRecord | undefined, activity: Activity): Revision | undefined {
+  async #flushRun(id: string, activity: Activity): Promise<void> {
+    this.#unsent.delete(id);
+    const run = await this.#records
+      .update(id, (found) => this.#revise(id, found, activity), activity.audited)
+      .catch((error: unknown) => {
+        if (isStoreError(error)) this.#unsent.set(id, activity);
+        throw error;
+      });
+    if (run && isOver(run)) this.forget(run);
+    // The store has lost this run, so the next call must agree on a new one with the other replicas.
+    if (!run && activity.caller) this.#stateless.delete(activity.caller);
+  }
+
+  #revise(id: string, found: RunRecord | undefined, activity: Activity): RunUpdate | undefined {
     const { origin, seenAt, closedAt, timeline } = activity;
     const before = found ?? (origin && this.#records.create(id, origin.caller, origin.session, seenAt));
     if (!before) return undefined;
-    const budgets = new Map(before.budgets.map((budget) => [budget.key, budget]));
-    for (const [key, budget] of activity.budgets ?? []) budgets.set(key, budget);
+    const budgets = new Map([...before.budgets, ...(activity.budgets?.values() ?? [])].map((each) => [each.key, each]));
     let run: RunRecord = {
       ...before,
       lastSeenAt: Math.max(before.lastSeenAt, seenAt),
@@ -194,7 +192,7 @@ export class Runs {
       run = { ...run, state: 'open', endedAt: undefined, queuedAt: seenAt };
     }
     const { clock, options } = this.#context;
-    // Calls last as long as a run that is abandoned after them.
+    // The timeline must last as long as the run's record does if the run is abandoned now.
     return {
       run,
       steps: timeline && toExtend(run, timeline, clock(), options.runs.idle + options.runs.retention),
@@ -202,21 +200,7 @@ export class Runs {
   }
 }
 
-/** Only a session can come back after it was abandoned. */
+/** Whether a run has ended for good. An abandoned run reopens if its session is used again. */
 function isOver({ state, session }: RunRecord): boolean {
   return state !== 'open' && (state !== 'abandoned' || session === undefined);
-}
-
-function merge(earlier: Activity, later: Activity | undefined): Activity {
-  if (!later) return earlier;
-  earlier.origin ??= later.origin;
-  earlier.caller ??= later.caller;
-  earlier.announced ||= later.announced;
-  earlier.closedAt ??= later.closedAt;
-  earlier.seenAt = Math.max(earlier.seenAt, later.seenAt);
-  earlier.calls += later.calls;
-  earlier.refusals += later.refusals;
-  earlier.budgets = new Map([...(earlier.budgets ?? []), ...(later.budgets ?? [])]);
-  if (later.timeline) (earlier.timeline ??= newTimeline()).addAll(later.timeline);
-  return earlier;
 }
