@@ -1,0 +1,3 @@
+import { upgradeSuite } from './upgrade.js';
+
+upgradeSuite('sqlite');
