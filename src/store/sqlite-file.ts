@@ -3,7 +3,13 @@ import { dirname } from 'node:path';
 import { DatabaseSync } from 'node:sqlite';
 
 /** https://sqlite.org/rescode.html */
-const RESULT_CODES: Record<number, 'busy' | 'disk'> = { 5: 'busy', 8: 'disk', 10: 'disk', 13: 'disk', 14: 'disk' };
+const RESULT_CODES: Record<number, 'busy' | 'disk'> = {
+  5: 'busy',
+  8: 'disk',
+  10: 'disk',
+  13: 'disk',
+  14: 'disk',
+};
 
 /** The kind of an SQLite error. The low byte of an extended result code is its primary code. */
 export function sqliteFault(error: unknown) {

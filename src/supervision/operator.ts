@@ -61,7 +61,12 @@ export class Operator {
         Promise.all(run.budgets.map((budget) => useOf(store, budget, account))),
         this.#parts.marks.of(run.principal),
       ]);
-      return { ...summarise(run), timeline: owner ? timeline.map(withConcealedReason) : timeline, budgets, marks };
+      return {
+        ...summarise(run),
+        timeline: owner ? timeline.map(withConcealedReason) : timeline,
+        budgets,
+        marks,
+      };
     });
   }
 

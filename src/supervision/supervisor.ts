@@ -31,7 +31,10 @@ const PRUNE_CHUNK = 1000;
 const RECOVERY_MS = 3 * SECOND;
 const LOG_INTERVAL = 10 * SECOND;
 
-const NO_CHARGE: Promise<Charge> = Promise.resolve({ approvedBy: undefined, refund: () => Promise.resolve() });
+const NO_CHARGE: Promise<Charge> = Promise.resolve({
+  approvedBy: undefined,
+  refund: () => Promise.resolve(),
+});
 const INTERNAL_ERROR = new Refusal('internal_error', 'the gateway failed, so nothing was done.');
 
 /** Gauges are read from the store, so every replica reports the same. */
@@ -93,7 +96,11 @@ export class Supervisor implements Supervision {
     });
     this.#tasks = {
       poll: new Repeater(POLL_MS, () => controls.refresh().finally(() => this.#waiters.wake()), fault),
-      flush: new Repeater(SECOND, () => Promise.all([decisions, this.#runs].map((each) => each.flush().catch(fault))), fault),
+      flush: new Repeater(
+        SECOND,
+        () => Promise.all([decisions, this.#runs].map((each) => each.flush().catch(fault))),
+        fault,
+      ),
       sweep: new Repeater(SECOND, () => approvals.sweep((entry) => this.#report(entry)), fault),
       reap: new Repeater(SECOND, () => this.#reap(), fault),
       prune: new Repeater(SECOND, () => this.#prune(), fault),

@@ -18,7 +18,8 @@ test.each(['sqlite', 'redis'])('records what the release leaves in %s', async (s
   const redis = store === 'redis' ? await startRedis() : undefined;
   atEnd(() => redis?.close());
   const { folder, file, upstream, connect } = await createDeployment({ redis: redis?.url });
-  const run = (command) => start(process.execPath, [join(release, 'dist/cli/main.js'), command, '--config', file]);
+  const run = (command) =>
+    start(process.execPath, [join(release, 'dist/cli/main.js'), command, '--config', file]);
   const pinned = await run('pin').exited;
   expect(pinned.code, pinned.stderr).toBe(0);
   const serving = run('serve');
@@ -56,7 +57,11 @@ test.each(['sqlite', 'redis'])('records what the release leaves in %s', async (s
   const left = globSync(['dataDir/**', '*.json', 'gatehouse.lock'], { cwd: folder });
   const fixture = join(import.meta.dirname, version, store);
   rmSync(fixture, { recursive: true, force: true });
-  pack(folder, fixture, left.filter((name) => statSync(join(folder, name)).isFile()));
+  pack(
+    folder,
+    fixture,
+    left.filter((name) => statSync(join(folder, name)).isFile()),
+  );
 });
 
 /** Every key, as the command that makes it again. Unlike an RDB file, any Redis or Valkey takes these. */
@@ -66,7 +71,11 @@ async function dump(url) {
   const commands = {
     string: async (key) => ['SET', key, await client.get(key)],
     hash: async (key) => ['HSET', key, ...Object.entries(await client.hGetAll(key)).flat()],
-    zset: async (key) => ['ZADD', key, ...(await client.zRangeWithScores(key, 0, -1)).flatMap(({ score, value }) => [String(score), value])],
+    zset: async (key) => [
+      'ZADD',
+      key,
+      ...(await client.zRangeWithScores(key, 0, -1)).flatMap(({ score, value }) => [String(score), value]),
+    ],
   };
   return Promise.all((await client.keys('*')).map(async (key) => commands[await client.type(key)](key)));
 }

@@ -66,7 +66,11 @@ export function upgradeSuite(store, redis) {
     const pending = await gateway.admin.lena.items('/approvals');
     expect(pending).toHaveLength(1);
     expect(pending[0].arguments).toEqual({ id: 'pending' });
-    expect(await deleting('denied', 'used', 'pending')).toEqual(['approval_denied', 'approval_pending', 'approval_pending']);
+    expect(await deleting('denied', 'used', 'pending')).toEqual([
+      'approval_denied',
+      'approval_pending',
+      'approval_pending',
+    ]);
     expect(gateway.upstream.calls).toEqual([]);
     await gateway.admin.lena.approve(pending[0]);
     expect(await deleting('approved', 'pending', 'approved')).toEqual(['ran', 'ran', 'approval_pending']);

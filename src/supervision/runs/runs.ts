@@ -87,7 +87,7 @@ export class Runs {
     const key = callerId(caller.principal, caller.upstream);
     const current = this.#stateless.get(key);
     const now = this.#context.clock();
-    if (!current || now - current.seenAt >= this.#context.options.runs.idle) 
+    if (!current || now - current.seenAt >= this.#context.options.runs.idle)
       return this.#lookups.getOrInsertComputed(key, () => this.#lookUp(key, caller));
     const activity = this.#activity(current.run);
     activity.caller = key;
@@ -119,7 +119,9 @@ export class Runs {
     // Chunks grow with the backlog, so that a flush keeps up however many calls a turn brings.
     const size = Math.max(FLUSH_CHUNK, Math.ceil(due.length / 20));
     for (let at = 0; at < due.length; at += size) {
-      const sent = await Promise.allSettled(due.slice(at, at + size).map((entry) => this.#flushRun(...entry)));
+      const sent = await Promise.allSettled(
+        due.slice(at, at + size).map((entry) => this.#flushRun(...entry)),
+      );
       for (const result of sent) if (result.status === 'rejected') throw result.reason;
     }
   }
@@ -179,7 +181,9 @@ export class Runs {
     const { origin, seenAt, closedAt, timeline } = activity;
     const before = found ?? (origin && this.#records.create(id, origin.caller, origin.session, seenAt));
     if (!before) return undefined;
-    const budgets = new Map([...before.budgets, ...(activity.budgets?.values() ?? [])].map((each) => [each.key, each]));
+    const budgets = new Map(
+      [...before.budgets, ...(activity.budgets?.values() ?? [])].map((each) => [each.key, each]),
+    );
     let run: RunRecord = {
       ...before,
       lastSeenAt: Math.max(before.lastSeenAt, seenAt),
