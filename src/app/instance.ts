@@ -20,7 +20,6 @@ import { Metrics } from '../telemetry/metrics.ts';
 import { startTracing } from '../telemetry/tracing.ts';
 import { identityKeys } from '../upstream/credentials/identity-keys.ts';
 import { adminServices, signInIssuerOf } from './admin.ts';
-import { Closers } from './closers.ts';
 import { keepFixedSettings } from './restart-keys.ts';
 import { ConfigManager } from './config-manager.ts';
 import { openStorage } from './storage.ts';
@@ -53,33 +52,43 @@ export interface Instance {
 
 export async function createInstance(loaded: Loaded, options: GatehouseOptions): Promise<Instance> {
   const log = options.log ?? createLogger(loaded.config.log);
-  const closers = new Closers(log);
+  const stack = new AsyncDisposableStack();
+  let closing: Promise<void> | undefined;
+  const close = () => (closing ??= closeAll(stack, log));
   try {
-    return await assemble(loaded, { ...options, log }, closers);
+    return { ...(await assemble(loaded, { ...options, log }, stack)), close };
   } catch (error) {
-    // What fails in closing is logged, and must not hide why the start failed.
-    await closers.close().catch(() => {});
+    // A failure to close is logged, and must not hide why the start failed.
+    await close().catch(() => {});
     throw error;
   }
+}
+
+/** Closes every part, the last one first, and only then rejects if any of them failed. */
+function closeAll(stack: AsyncDisposableStack, log: Log): Promise<void> {
+  const unchain = (error: unknown): unknown[] =>
+    error instanceof SuppressedError ? [...unchain(error.suppressed), error.error] : [error];
+  return stack.disposeAsync().catch((chain: unknown) => {
+    const errors = unchain(chain);
+    const causes = errors.map((error) => describeError(error));
+    for (const error of causes) log.error({ error }, 'a part did not shut down cleanly');
+    throw new AggregateError(errors, `Gatehouse did not shut down cleanly: ${causes.join('; ')}`);
+  });
 }
 
 /** Builds the parts, each after those that it needs. */
 async function assemble(
   loaded: Loaded,
   options: GatehouseOptions & { log: Log },
-  closers: Closers,
-): Promise<Instance> {
+  stack: AsyncDisposableStack,
+): Promise<Omit<Instance, 'close'>> {
   const { config } = loaded;
   const { log, clock = Date.now, onAudit, onDecision } = options;
   const metrics = new Metrics();
-  const { keyring, audit, store } = await openStorage(
-    config,
-    { clock, log, meter: metrics, onAudit },
-    closers,
-  );
+  const { keyring, audit, store } = await openStorage(config, { clock, log, meter: metrics, onAudit }, stack);
   const basics = { keyring, clock, log, meter: metrics };
   const tracer = await startTracing(log);
-  closers.add(() => tracer?.close());
+  stack.defer(() => tracer?.close());
 
   const guard = options.guard && guardOptions.parse(options.guard);
   const manager = new ConfigManager(loaded, {
@@ -89,7 +98,7 @@ async function assemble(
     onChange: () => gate.lifecycle.review(),
   });
   const settings = () => manager.current;
-  closers.add(() => manager.close());
+  stack.defer(() => manager.close());
 
   const supervisor = new Supervisor(config, {
     ...basics,
@@ -104,7 +113,7 @@ async function assemble(
         ?.upstream.endSession(actor, session);
     },
   });
-  closers.add(() => supervisor.shutDown());
+  stack.defer(() => supervisor.shutDown());
   const gate = new Gate({
     ...basics,
     settings,
@@ -114,7 +123,7 @@ async function assemble(
     tracer,
     onDecision,
   });
-  closers.add(() => gate.lifecycle.close());
+  stack.defer(() => gate.lifecycle.close());
   supervisor.onControls((controls) => manager.setControls(controls));
   supervisor.onStop((run, caller) => gate.lifecycle.stopRun(run, caller));
   await Promise.all([supervisor.start(), manager.start()]);
@@ -138,7 +147,7 @@ async function assemble(
       });
     },
   });
-  closers.add(() => ops.close());
+  stack.defer(() => ops.close());
   const server = createPublicServer(config.listen, {
     gate,
     settings,
@@ -147,8 +156,8 @@ async function assemble(
   const admin = adminServices({ ...basics, manager, supervisor });
   if (admin)
     void server.register(async (scope) => (await import('../admin/plugin.ts')).addAdmin(scope, admin));
-  closers.add(() => server.close());
-  closers.add(async () => {
+  stack.defer(() => server.close());
+  stack.defer(async () => {
     const { shutdownDelay, shutdownTimeout } = settings().limits;
     if (serving) {
       serving = false;
@@ -171,7 +180,6 @@ async function assemble(
       return { url, opsUrl };
     },
     reload: (load) => reload(load, config, { manager, supervisor, metrics, log }),
-    close: () => closers.close(),
   };
 }
 

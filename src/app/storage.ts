@@ -9,7 +9,6 @@ import { lockDataDir } from '../store/data-lock.ts';
 import { openStore } from '../store/open.ts';
 import { sqliteFault } from '../store/sqlite-file.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
-import type { Closers } from './closers.ts';
 
 interface StorageServices {
   readonly clock: Clock;
@@ -21,16 +20,16 @@ interface StorageServices {
 const DISK_FAULT = /^(ENOSPC|EDQUOT|EFBIG|EROFS|EACCES|EPERM|EIO|ENOTDIR|EEXIST)/;
 
 /** Claims `dataDir`, and opens what is kept there: the secret, the audit trail and the store. */
-export async function openStorage(config: Config, services: StorageServices, closers: Closers) {
+export async function openStorage(config: Config, services: StorageServices, stack: AsyncDisposableStack) {
   const { dataDir } = config;
   try {
-    closers.add(lockDataDir(dataDir));
+    stack.defer(lockDataDir(dataDir));
     generateSecretIfNeeded(config);
     const keyring = keyringOf(config);
     const audit = await AuditTrail.open(dataDir, config.audit, { ...services, keyring });
-    closers.add(() => audit.close());
+    stack.defer(() => audit.close());
     const store = await openStore(config.store, { ...services, dataDir });
-    closers.add(() => store.close());
+    stack.defer(() => store.close());
     return { keyring, audit, store };
   } catch (error) {
     if (!isDiskFault(error)) throw error;
