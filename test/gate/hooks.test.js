@@ -18,13 +18,13 @@ test('both hooks are awaited, in their places on the path', async () => {
     },
   );
   await alice.call('update_case', { id: 1 });
-  await alice.call('unpriced');
+  await alice.call('undeclared');
   expect(order).toEqual([
     [true, true, 'update_case', { id: 1 }],
     'attempt',
     'upstream',
     'success',
-    [false, true, 'unpriced', {}],
+    [false, true, 'undeclared', {}],
     'denied',
   ]);
 });

@@ -6,7 +6,7 @@ import { startGateway } from '../support/gateway.js';
 import { answerPlainly, notification, resultOf } from '../support/upstream.js';
 
 const tool = (name) => ({ name, inputSchema: { type: 'object' } });
-const TOOLS = { tools: ['list_cases', 'delete_case', 'unpriced'].map(tool) };
+const TOOLS = { tools: ['list_cases', 'delete_case', 'undeclared'].map(tool) };
 const names = ({ result }) => result.tools.map(({ name }) => name);
 
 test('all four lists show a caller only what they may use', async () => {
@@ -14,7 +14,7 @@ test('all four lists show a caller only what they may use', async () => {
   const lists = {
     'tools/list': TOOLS,
     'prompts/list': {
-      prompts: [{ name: 'summarise' }, { name: 'triage_case' }, { name: 'unpriced' }, 'stray', {}],
+      prompts: [{ name: 'summarise' }, { name: 'triage_case' }, { name: 'undeclared' }, 'stray', {}],
     },
     'resources/list': { resources: [{ uri: 'cases://all' }, { uri: 'case://secret' }, { uri: 'other://1' }] },
     'resources/templates/list': {

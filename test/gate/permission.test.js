@@ -76,7 +76,7 @@ test('in-band refusals keep the status at 200, so that the session goes on', asy
   expect((await client.callTool({ name: 'list_cases' })).isError).toBeUndefined();
 });
 
-test('each upstream has its own path, audience and prices', async () => {
+test('each upstream has its own path, audience and permissions', async () => {
   const wiki = await startUpstream();
   const gateway = await startGateway({
     upstreams: { wiki: { url: wiki.url, tools: { search: 'cases:read' } } },
@@ -119,7 +119,7 @@ test('tools, prompts and resources are separate namespaces', async () => {
   expect(upstream.received).toEqual([]);
 });
 
-test('completions and subscriptions are priced as what they name', async () => {
+test('completions and subscriptions need the permission of what they name', async () => {
   const { bob, upstream } = await startGateway();
   const complete = (ref) => bob.ask('completion/complete', { ref, argument: { name: 'id', value: '' } });
   const listen = (...resourceSubscriptions) =>
@@ -255,7 +255,7 @@ describe('resources', () => {
     expect(await shown('note://h/é')).toContain('note://h/%C3%A9');
   });
 
-  test('a resource inside a tool result is priced by the tool', async () => {
+  test("a resource inside a tool result needs only the tool's permission", async () => {
     const { bob, upstream } = await startGateway({ cases: { resources } });
     const content = [{ type: 'resource', resource: { uri: 'doc://h/secret', text: 'x' } }];
     upstream.answer = (exchange) =>

@@ -162,7 +162,7 @@ test('a method that is not in the table is not found, in the way of each era', a
   expect(upstream.received).toEqual([]);
 });
 
-test('the messages that need no price are passed', async () => {
+test('the messages that need no permission are passed', async () => {
   const { bob, upstream } = await startGateway();
   for (const method of ['ping', 'logging/setLevel', 'resources/unsubscribe'])
     expect((await bob.ask(method, {})).status).toBe(200);

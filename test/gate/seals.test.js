@@ -107,7 +107,7 @@ describe.each([
     await expect.poll(() => stream.messages.map(({ params }) => params.taskId)).toEqual([taskId]);
   });
 
-  test('does not exist for anyone else, and is priced as its tool', async () => {
+  test('does not exist for anyone else, and needs the permission of its tool', async () => {
     const { alice, root, upstream, taskId, reload } = await startTask();
     for (const answer of [
       await ask(root, 'tasks/get', { taskId }),
