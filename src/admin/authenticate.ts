@@ -22,11 +22,11 @@ export async function authenticate(
   const token = await settings().tokens.verify(authorization, audiences);
   if (token instanceof Refusal) return failureOf(token);
   const { identity, expiresAt } = token;
-  const { routes, policy } = settings();
+  const { endpoints, policy } = settings();
 
   // An agent holds the tokens that an upstream takes, and must never approve or unpause itself.
-  for (const route of routes.values()) {
-    if (route.audiences.some((audience) => token.audiences.includes(audience)))
+  for (const endpoint of endpoints.values()) {
+    if (endpoint.audiences.some((audience) => token.audiences.includes(audience)))
       return refused('it is meant for an MCP server too');
   }
   if (identity.client === undefined || !options.clients.includes(identity.client))

@@ -77,8 +77,7 @@ async function answerQuestion(
   const marks = call.marks ? new Set(call.marks) : await supervisor.marksOf(identity);
   if (marks instanceof Refusal) return marks;
   const capability = parseCapabilityLabel(call.capability);
-  const unpinned = route.pins?.allows(capability) === false;
-  const question = { upstream: route.name, capability, args: call.arguments, marks, unpinned };
+  const question = { upstream: route.name, capability, args: call.arguments, marks, pins: route.pins };
   return located(explain(current.policy, identity, question), [...marks], loaded);
 }
 

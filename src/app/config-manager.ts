@@ -8,8 +8,8 @@ import type { Clock } from '../core/clock.ts';
 import type { Keyring } from '../core/keyring.ts';
 import type { Log } from '../core/log.ts';
 import { waitAtMost } from '../core/async/wait.ts';
+import { directEndpoint } from '../endpoint/direct.ts';
 import type { Route, Settings } from '../gate/settings.ts';
-import { METADATA_PATH } from '../http/metadata.ts';
 import { Tokens } from '../identity/tokens.ts';
 import type { ControlOptions, GuardOptions } from '../policy/options.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
@@ -34,14 +34,14 @@ interface ConfigManagerServices {
 /** One slow upstream must not hold up the others. Its own calls are refused until its listing ends. */
 const FIRST_LISTING_WAIT = 3 * SECOND;
 
-interface KeptRoute extends Route {
+interface ManagedRoute extends Route {
   readonly pins: DriftDetector | undefined;
 }
 
 /** Turns the config and the controls into the gate's settings, and keeps what a change does not touch. */
 export class ConfigManager {
   current: Settings;
-  #routes: readonly KeptRoute[];
+  #routes: readonly ManagedRoute[];
   readonly #guards: ExtraGuards;
   #reloads: Promise<unknown> = Promise.resolve();
   #closed = false;
@@ -113,7 +113,7 @@ export class ConfigManager {
     if (!sameIssuers) tokensBefore.close();
   }
 
-  async #startPins(routes: readonly KeptRoute[], before: readonly KeptRoute[]): Promise<void> {
+  async #startPins(routes: readonly ManagedRoute[], before: readonly ManagedRoute[]): Promise<void> {
     const listings = routes.flatMap(({ pins }) =>
       pins && !before.some((old) => old.pins === pins) ? pins.start() : [],
     );
@@ -131,13 +131,12 @@ export class ConfigManager {
     this.#retired.set(upstream, setTimeout(close, grace).unref());
   }
 
-  #routesOf(loaded: Loaded, before: readonly KeptRoute[]): KeptRoute[] {
+  #routesOf(loaded: Loaded, before: readonly ManagedRoute[]): ManagedRoute[] {
     const { config, folder } = loaded;
     const { publicUrl } = config;
     const services = { ...this.#services, publicUrl, folder };
     const keys = Object.keys(connectionShape) as (keyof typeof connectionShape)[];
     return Object.entries(config.upstreams).map(([name, options]) => {
-      const { scopes, refusals, roots } = options;
       const old = before.find((route) => route.name === name);
       const upstream =
         old && keys.every((key) => isDeepStrictEqual(old.upstream.options[key], options[key]))
@@ -145,11 +144,9 @@ export class ConfigManager {
           : new Upstream(name, options, services);
       const pinSettings = pinSettingsOf(loaded, upstream);
       // Drift belongs to a server, so it outlasts a new credential but not a new URL.
-      const kept = old?.upstream.options.url === options.url ? old.pins : undefined;
+      const kept = old?.upstream.identity === upstream.identity ? old.pins : undefined;
       const pins = kept ?? (pinSettings && new DriftDetector(pinSettings, this.#services));
-      const address = addressOf(config, name);
-      const metadataUrl = publicUrl + METADATA_PATH + address.path;
-      return { name, ...address, metadataUrl, scopes, refusals, roots, upstream, pins };
+      return { name, roots: options.roots, upstream, pins };
     });
   }
 }
@@ -160,10 +157,15 @@ function settingsOf(
   tokens: Tokens,
   routes: readonly Route[],
 ): Settings {
+  const endpoints = routes.map((route) => {
+    const { scopes = [], refusals = 'http' } = config.upstreams[route.name] ?? {};
+    return directEndpoint(route, { ...addressOf(config, route.name), scopes, refusals });
+  });
   return {
     policy,
     tokens,
-    routes: new Map(routes.map((route) => [route.path, route])),
+    endpoints: new Map(endpoints.map((endpoint) => [endpoint.path, endpoint])),
+    routes: new Map(routes.map((route) => [route.name, route])),
     origins: new Set([config.publicUrl, ...config.allowedOrigins]),
     issuers: config.issuers.map(({ issuer }) => issuer),
     limits: config.limits,
@@ -177,7 +179,7 @@ function pinSettingsOf({ lock, config }: Loaded, source: Upstream): PinSettings 
 }
 
 /** A lock file that has gone missing is a fault like any other, and must not open what it kept shut. */
-function refuseToUnpin(before: readonly KeptRoute[], { config, lock }: Loaded): void {
+function refuseToUnpin(before: readonly ManagedRoute[], { config, lock }: Loaded): void {
   for (const [name, { url }] of Object.entries(config.upstreams)) {
     const old =
       before.find((route) => route.name === name) ??

@@ -85,8 +85,11 @@ async function assemble(
   const { config } = loaded;
   const { log, clock = Date.now, onAudit, onDecision } = options;
   const metrics = new Metrics();
-  const { keyring, audit, store } = await openStorage(config, { clock, log, meter: metrics, onAudit }, stack);
-  const basics = { keyring, clock, log, meter: metrics };
+  // A program that brings its own clock moves durations with it.
+  const monotonic = options.clock ?? (() => performance.now());
+  const services = { clock, monotonic, log, meter: metrics };
+  const { keyring, audit, store } = await openStorage(config, { ...services, onAudit }, stack);
+  const basics = { ...services, keyring };
   const tracer = await startTracing(log);
   stack.defer(() => tracer?.close());
 
@@ -95,7 +98,7 @@ async function assemble(
     ...basics,
     audit,
     guard,
-    onChange: () => gate.lifecycle.review(),
+    onChange: () => gate.requests.reviewStreams(),
   });
   const settings = () => manager.current;
   stack.defer(() => manager.close());
@@ -108,9 +111,7 @@ async function assemble(
     policy: approvalPolicyOf(() => settings().policy),
     personKey: (actor) => settings().tokens.personKey(actor),
     endUpstreamSession: async (name, actor, session) => {
-      await [...settings().routes.values()]
-        .find((route) => route.name === name)
-        ?.upstream.endSession(actor, session);
+      await settings().routes.get(name)?.upstream.endSession(actor, session);
     },
   });
   stack.defer(() => supervisor.shutDown());
@@ -123,9 +124,9 @@ async function assemble(
     tracer,
     onDecision,
   });
-  stack.defer(() => gate.lifecycle.close());
+  stack.defer(() => gate.close());
   supervisor.onControls((controls) => manager.setControls(controls));
-  supervisor.onStop((run, caller) => gate.lifecycle.stopRun(run, caller));
+  supervisor.onStop((run, caller) => gate.requests.stopRun(run, caller));
   await Promise.all([supervisor.start(), manager.start()]);
 
   let serving = false;
@@ -138,7 +139,7 @@ async function assemble(
     }),
     scrape: async () => {
       const routes = [...settings().routes.values()];
-      const streams = gate.lifecycle.openStreams();
+      const streams = gate.requests.countStreams();
       return metrics.scrape({
         ...(await supervisor.gauges()),
         auditHealthy: audit.healthy,
@@ -163,7 +164,7 @@ async function assemble(
       serving = false;
       await sleep(shutdownDelay);
     }
-    await Promise.all([gate.lifecycle.drain(shutdownTimeout), supervisor.dismissHolds()]);
+    await Promise.all([gate.requests.drain(shutdownTimeout), supervisor.dismissHolds()]);
   });
 
   return {
@@ -174,7 +175,7 @@ async function assemble(
       const opsUrl = await listenOn(ops, 'ops', config.ops);
       serving = true;
       log.info(
-        { url, opsUrl, upstreams: [...settings().routes.values()].map(({ resource }) => resource) },
+        { url, opsUrl, upstreams: [...settings().endpoints.values()].map(({ resource }) => resource) },
         'listening',
       );
       return { url, opsUrl };

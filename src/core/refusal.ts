@@ -33,3 +33,6 @@ export class Refusal {
     this.particulars = particulars;
   }
 }
+
+export const invalidAnswer = (what: string) =>
+  new Refusal('upstream_invalid_answer', `the server's answer ${what}.`);

@@ -1,152 +1,156 @@
+import { randomUUID } from 'node:crypto';
 import { describeError } from '../core/log.ts';
 import { Refusal } from '../core/refusal.ts';
+import type { Token } from '../identity/tokens.ts';
+import { NO_INTENT } from '../mcp/methods.ts';
 import type { AuthorizedCall } from '../policy/evaluate/evaluate.ts';
-import type { Requirement } from '../policy/compile/capability-table.ts';
-import type { HeaderList } from '../upstream/upstream.ts';
-import { answerRefusal } from './reply/refusals.ts';
-import { takeCancellation } from './request/cancellation.ts';
-import { Exit } from './forward/forwarder.ts';
-import { Ledger } from './record/decision-recorder.ts';
-import { Lifecycle } from './request/lifecycle.ts';
-import { checkWatched, permit } from './authorize/authorize.ts';
-import { receive } from './receive/receive.ts';
-import { Seals } from './seals/seals.ts';
-import type { GateServices } from './services.ts';
-import { checkStillAllowed, checkUnseenInput, termsNow, termsOf } from './authorize/obligations.ts';
+import type { Obligations } from '../policy/evaluate/obligations.ts';
+import { authorizeRequest, callOf, evaluateRequest } from './authorize/authorize.ts';
+import { chargeCall } from './charge/charge.ts';
+import { credentialsFor, Forwarder } from './forward/forwarder.ts';
 import { CallerLimits } from './limits/caller-limits.ts';
+import { receive } from './receive/receive.ts';
+import { joinRun } from './receive/session.ts';
+import { DecisionRecorder } from './record/decision-recorder.ts';
+import { takeCancellation } from './request/cancellation.ts';
+import type { IncomingRequest } from './request/context.ts';
+import { InFlightRequest } from './request/in-flight-request.ts';
+import { InFlightRequests } from './request/in-flight-requests.ts';
+import { Seals } from './seals/seals.ts';
 import { unseal } from './seals/unseal.ts';
 import type { Outbound } from './seals/unseal.ts';
-import { argumentsOf } from './request/context.ts';
-import type { IncomingRequest, RequestContext } from './request/context.ts';
-import { Watch } from './request/in-flight-requests.ts';
+import type { GateServices } from './services.ts';
+import type { Endpoint, Settings } from './settings.ts';
 
 const FOREIGN_ORIGIN = new Refusal('origin_denied', 'requests from this origin are not allowed.');
 const INTERNAL_ERROR = new Refusal('internal_error', 'the gateway failed.');
 
-/** The path of a request, from top to bottom. Each stage gives what the next one needs, or a `Refusal`. */
+/**
+ * The path of a request, from top to bottom. Each stage gives what the next one needs, or a `Refusal`. The
+ * way back is the `Relay` that the last stage starts, and either way ends in `InFlightRequest.finish`.
+ */
 export class Gate {
-  readonly lifecycle: Lifecycle;
-  readonly #seals: Seals;
-  readonly #traffic: CallerLimits;
-  readonly #ledger: Ledger;
-  readonly #watch: Watch;
-  readonly #exit: Exit;
+  readonly requests: InFlightRequests;
   readonly #services: GateServices;
+  readonly #seals: Seals;
+  readonly #limits: CallerLimits;
+  readonly #recorder: DecisionRecorder;
+  readonly #forwarder: Forwarder;
 
   constructor(services: GateServices) {
     this.#services = services;
     this.#seals = new Seals(services.keyring, services.clock);
-    this.#traffic = new CallerLimits(services.clock);
-    this.#ledger = new Ledger(services);
-    this.#watch = new Watch(services);
-    this.#exit = new Exit(this.#seals, services);
-    this.lifecycle = new Lifecycle(this.#watch, this.#traffic, this.#ledger);
+    this.#limits = new CallerLimits(services.monotonic);
+    this.#recorder = new DecisionRecorder(services);
+    this.#forwarder = new Forwarder(this.#seals, this.#recorder, services);
+    this.requests = new InFlightRequests(services, this.#limits);
   }
 
-  /** Origin, token, limits, message. It never rejects. */
-  async serve(arrival: IncomingRequest): Promise<void> {
-    const { request, reply, route, settings } = arrival;
-    const { origin, authorization } = request.headers;
-    let method: string | undefined;
-    reply.onClose(() => this.#services.metrics.request(route.name, request.method, method, reply.status));
+  /** Origin and token, before any of the body is read. It never rejects. */
+  async serve(incoming: IncomingRequest, endpoint: Endpoint, settings: Settings): Promise<void> {
+    const { verb, headers, reply } = incoming;
+    const { metrics, log } = this.#services;
+    let request: InFlightRequest | undefined;
+    let refusal: Refusal | undefined;
+    reply.onClose(() => metrics.request(endpoint.name, verb, request?.context.message?.method, reply.status));
     try {
-      const foreign = origin !== undefined && !settings.origins.has(origin);
-      const token = foreign ? FOREIGN_ORIGIN : await settings.tokens.verify(authorization, route.audiences);
-      if (token instanceof Refusal) return this.#ledger.turnAway(arrival, token);
-
-      const access = settings.policy.accessOf(token.identity, route.name);
-      const share = this.#traffic.shareFor(access.principal, settings.limits);
-      reply.onClose(() => share.release());
-      const visit = await receive(arrival, { token, access, share }, this.#seals, this.#services);
-      method = visit.message?.method;
-      const refusal =
-        'refusal' in visit ? visit.refusal : (this.lifecycle.check(visit) ?? (await this.#admit(visit)));
-      if (refusal) await this.#ledger.deny(visit, refusal);
+      const foreign = headers.origin !== undefined && !settings.origins.has(headers.origin);
+      const token = foreign
+        ? FOREIGN_ORIGIN
+        : await settings.tokens.verify(headers.authorization, endpoint.audiences);
+      if (token instanceof Refusal) refusal = token;
+      else refusal = await this.#admit((request = this.#begin(incoming, endpoint, settings, token)));
     } catch (error) {
-      this.#services.log.error(
-        { upstream: route.name, error: describeError(error) },
-        'a request failed in the gate',
-      );
-      answerRefusal(arrival, INTERNAL_ERROR);
+      log.error({ upstream: endpoint.name, error: describeError(error) }, 'a request failed in the gate');
+      refusal = INTERNAL_ERROR;
+    }
+    if (refusal && request) request.finish({ refusal });
+    else if (refusal) this.#recorder.rejectUnauthenticated(incoming, endpoint, refusal);
+  }
+
+  close(): void {
+    this.requests.close();
+    this.#recorder.close();
+  }
+
+  /** Limits and message; session; permission; seals; argument rules, flow marks and pause. */
+  async #admit(request: InFlightRequest): Promise<Refusal | undefined> {
+    const unreadable = await receive(request);
+    if (unreadable) return unreadable;
+    // A body can take its time, and the settings may have changed meanwhile.
+    const renewed = request.stale && (await request.reauthorize());
+    if (renewed instanceof Refusal) return renewed;
+    const unwelcome = (await joinRun(request, this.#seals, this.#services)) ?? this.requests.add(request);
+    if (unwelcome) return unwelcome;
+
+    const { context } = request;
+    const requirements = authorizeRequest(context, context.intent.capabilities);
+    if (requirements instanceof Refusal) return requirements;
+    const outbound = unseal(context, this.#seals);
+    if (outbound instanceof Refusal) return outbound;
+    const obligations = await evaluateRequest(context, requirements, outbound, this.#services);
+    if (obligations instanceof Refusal) return obligations;
+    request.authorized(outbound);
+
+    const call = callOf(context, requirements);
+    return call ? this.#call(request, outbound, call, obligations) : this.#pass(request, outbound);
+  }
+
+  /** A call: approval and budgets; the audit record; forward. What was spent goes back if it is not forwarded. */
+  async #call(request: InFlightRequest, outbound: Outbound, call: AuthorizedCall, obligations: Obligations) {
+    // Nobody is asked to approve a call for which the upstream has no credential.
+    let credentials = await credentialsFor(request);
+    if (credentials instanceof Refusal) return credentials;
+    const charge = await chargeCall(request, call, obligations, outbound, this.#services.supervision);
+    if (charge instanceof Refusal) return request.state.is === 'aborted' ? request.state.refusal : charge;
+
+    try {
+      // Credentials can expire while a person decides.
+      if (charge.approvedBy) credentials = await credentialsFor(request);
+      if (credentials instanceof Refusal) return credentials;
+      const attempt = await this.#recorder.attempt(request.context, call, obligations, charge.approvedBy);
+      if (attempt instanceof Refusal) return attempt;
+      request.recorded(attempt);
+      return await this.#forwarder.forward(request, outbound, credentials, attempt);
+    } finally {
+      if (!request.wasForwarded) await charge.refund();
     }
   }
 
-  /** Permission, guards, scopes and pinned definitions; then the seals. */
-  #admit(visit: RequestContext): Refusal | Promise<Refusal | void> {
-    const { intent, access } = visit;
-    const prices = permit(visit, intent.capabilities);
-    if (prices instanceof Refusal) return prices;
-    const outbound = unseal(visit, this.#seals);
-    if (outbound instanceof Refusal) return outbound;
-    const taskPrices = outbound.taskTools.length > 0 && permit(visit, outbound.taskTools);
-    if (taskPrices instanceof Refusal) return taskPrices;
-
-    const [capability] = intent.capabilities;
-    const [requirement] = prices;
-    if (!intent.method.call || !capability || !requirement) return this.#pass(visit, outbound, prices);
-    return this.#call(visit, outbound, { access, capability, requirement, args: argumentsOf(visit) });
-  }
-
-  /** A call: argument rules, flow marks and pause; approval and budgets; the audit record; forward. */
-  async #call(visit: RequestContext, outbound: Outbound, call: AuthorizedCall): Promise<Refusal | void> {
-    const open = this.#watch.add(visit);
-    const obligations = await termsOf(call, this.#services);
-    if (obligations instanceof Refusal) return obligations;
-    const unseen = checkUnseenInput(visit, outbound, obligations);
-    if (unseen) return unseen;
-    // Nobody is asked to approve a call for which the upstream has no credential.
-    let credentials: HeaderList | Refusal = await this.#exit.credentialsFor(visit);
-    if (credentials instanceof Refusal) return credentials;
-
-    const charge = await this.#services.supervision.charge({
-      callId: visit.id,
-      run: visit.run,
-      requestId: visit.message?.id ?? '',
-      principal: call.access.principal,
-      upstream: visit.route.name,
-      capability: call.capability,
-      args: call.args,
-      obligations,
-      continues: outbound.continues,
-      hold: () => open.hold(),
-      review: () => termsNow(open, call, this.#services),
-    });
-    if (charge instanceof Refusal) return open.calledOff ?? charge;
-    const undo = (refusal: Refusal) => charge.refund().then(() => refusal);
-
-    // They can lapse while a person decides.
-    if (charge.approvedBy) credentials = await this.#exit.credentialsFor(open.visit);
-    if (credentials instanceof Refusal) return undo(credentials);
-    const attempt = await this.#ledger.attempt(visit, call, obligations, charge.approvedBy);
-    if (attempt instanceof Refusal) return undo(attempt);
-    const changed = this.#services.settings() !== open.visit.settings;
-    const late =
-      (changed && (await checkStillAllowed(open, call, Boolean(charge.approvedBy), this.#services))) ||
-      this.#exit.forward(open, outbound, credentials, attempt);
-    if (late) this.#ledger.withdraw(visit, attempt, await undo(late));
-  }
-
   /** Any other message. */
-  async #pass(
-    visit: RequestContext,
-    outbound: Outbound,
-    prices: readonly Requirement[],
-  ): Promise<Refusal | void> {
-    const { drives, listens, cancels } = visit.intent.method;
-    const refusal =
-      checkWatched(visit, prices) ??
-      (drives && visit.access.halted()) ??
-      (listens && visit.share.becomeStream());
-    if (refusal) return refusal;
-    if (cancels && !takeCancellation(visit, this.#watch.requests, this.#services.supervision))
-      return visit.reply.send(202, []);
+  async #pass(request: InFlightRequest, outbound: Outbound): Promise<Refusal | undefined> {
+    const { context } = request;
+    const { listens, cancels } = context.intent.method;
+    if (cancels && !takeCancellation(context, this.requests.all, this.#services.supervision)) {
+      request.finish('closed');
+      return undefined;
+    }
+    const credentials = (listens && context.lease.becomeStream()) ?? (await credentialsFor(request));
+    return credentials instanceof Refusal
+      ? credentials
+      : this.#forwarder.forward(request, outbound, credentials);
+  }
 
-    const open = this.#watch.add(visit);
-    const credentials = await this.#exit.credentialsFor(visit);
-    if (credentials instanceof Refusal) return credentials;
-    const resumed = outbound.resumes?.call && this.#ledger.resume(outbound.resumes.call.callId);
-    const late = this.#exit.forward(open, outbound, credentials, resumed);
-    if (late) resumed?.awaitResumption();
-    return late;
+  #begin(incoming: IncomingRequest, endpoint: Endpoint, settings: Settings, token: Token): InFlightRequest {
+    const { route } = endpoint.resolve(undefined);
+    const access = settings.policy.accessOf(token.identity, route.name);
+    const lease = this.#limits.leaseFor(access.principal, settings.limits);
+    incoming.reply.onClose(() => lease.release());
+    const context = {
+      id: randomUUID(),
+      incoming,
+      settings,
+      endpoint,
+      route,
+      token,
+      access,
+      lease,
+      message: undefined,
+      requestId: undefined,
+      intent: NO_INTENT,
+      session: undefined,
+      run: '',
+    };
+    return new InFlightRequest(context, this.#services, this.#recorder);
   }
 }

@@ -1,5 +1,5 @@
 import type { AttemptEntry, Audit, Outcome } from '../core/audit-entry.ts';
-import type { Clock } from '../core/clock.ts';
+import type { Clock, Monotonic } from '../core/clock.ts';
 import type { JsonObject } from '../core/json.ts';
 import type { Keyring } from '../core/keyring.ts';
 import type { Log } from '../core/log.ts';
@@ -34,6 +34,7 @@ export interface GateServices {
   readonly tracer: Tracer | undefined;
   readonly keyring: Keyring;
   readonly clock: Clock;
+  readonly monotonic: Monotonic;
   readonly log: Log;
   readonly onDecision: ((decision: Decision) => unknown) | undefined;
 }

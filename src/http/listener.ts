@@ -8,7 +8,7 @@ import type { JWK } from 'jose';
 import { SECOND } from '../core/clock.ts';
 import type { Gate } from '../gate/gate.ts';
 import type { Settings } from '../gate/settings.ts';
-import { addMcpRoutes, entranceTo } from './mcp-routes.ts';
+import { addMcpRoutes, mcpHandler } from './mcp-routes.ts';
 import type { ListenOptions } from './options.ts';
 import { addWellKnownRoutes } from './metadata.ts';
 
@@ -33,7 +33,7 @@ export function createPublicServer(
     // Tokens that list many groups outgrow Node's 16 KiB.
     maxHeaderSize: 64 * 1024,
   };
-  const enter = entranceTo(gate, settings);
+  const enter = mcpHandler(gate, settings);
   const server = Fastify({
     serverFactory(fastify) {
       // Without an Origin, an MCP request needs nothing of Fastify.

@@ -1,26 +1,25 @@
 import type { FastifyInstance } from 'fastify';
 import type { JWK } from 'jose';
+import { METADATA_PATH } from '../gate/settings.ts';
 import type { Settings } from '../gate/settings.ts';
 import { pathOf } from './mcp-routes.ts';
-
-export const METADATA_PATH = '/.well-known/oauth-protected-resource';
 
 export function addWellKnownRoutes(
   server: FastifyInstance,
   settingsNow: () => Settings,
   identityKeys: readonly JWK[],
 ): void {
-  // RFC 9728 section 3. Some clients ask at the root, which has one meaning only where there is one upstream.
+  // RFC 9728 section 3. Some clients ask at the root, which has one meaning only where there is one endpoint.
   server.get(`${METADATA_PATH}*`, (request, reply) => {
-    const { routes, issuers } = settingsNow();
+    const { endpoints, issuers } = settingsNow();
     const path = pathOf(request).slice(METADATA_PATH.length);
     const atRoot = path === '' || path === '/';
-    const route = atRoot && routes.size === 1 ? [...routes.values()][0] : routes.get(path);
-    if (!route) return reply.callNotFound();
-    const scopes = route.scopes.filter((scope) => scope !== 'offline_access');
+    const endpoint = atRoot && endpoints.size === 1 ? [...endpoints.values()][0] : endpoints.get(path);
+    if (!endpoint) return reply.callNotFound();
+    const scopes = endpoint.scopes.filter((scope) => scope !== 'offline_access');
     return reply.send({
-      resource: route.resource,
-      resource_name: route.name,
+      resource: endpoint.resource,
+      resource_name: endpoint.name,
       authorization_servers: issuers,
       bearer_methods_supported: ['header'],
       scopes_supported: scopes.length > 0 ? scopes : undefined,

@@ -66,7 +66,7 @@ export function ambiguityIn(object: JsonObject, level = PARAMS): string | undefi
 /** Whether some client could find a member in a server's message that the filters do not. */
 export const isAmbiguousAnswer = (message: JsonObject) => ambiguityIn(message, ANSWER) !== undefined;
 
-/** A JavaScript server that copies such a member makes it a prototype, and then finds keys that nobody judged. */
+/** A JavaScript server that copies such a member makes it a prototype, and then finds keys that nobody checked. */
 export function hasPrototypeKey(value: Json | undefined): boolean {
   if (Array.isArray(value)) return value.some(hasPrototypeKey);
   if (!isObject(value)) return false;

@@ -7,7 +7,7 @@ import { META } from './vocabulary.ts';
 /** The revision without `initialize` and sessions, in which every request stands alone. */
 export const STATELESS_VERSION = '2026-07-28';
 
-/** A later revision could give a message a meaning that the gate does not judge, so it is not passed. */
+/** A later revision could give a message a meaning that the gate does not check, so it is not passed. */
 export const VERSIONS: ReadonlySet<string> = new Set([
   '2024-11-05',
   '2025-03-26',

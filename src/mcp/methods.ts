@@ -10,7 +10,7 @@ export interface Method {
   readonly notification?: true;
   /** It runs a capability, so it takes the whole path: conditions, approval, budget, audit. */
   readonly call?: true;
-  /** The capabilities that price it. An `undefined` among them means that the params are malformed. */
+  /** The capabilities that a caller must be allowed to use. An `undefined` among them means that the params are malformed. */
   readonly names?: (params: JsonObject) => readonly (Capability | undefined)[];
   /** The param that the `Mcp-Name` header mirrors. */
   readonly routedBy?: 'name' | 'uri' | 'taskId';
@@ -82,7 +82,8 @@ export interface Intent {
   readonly capabilities: readonly Capability[];
 }
 
-const ANSWER: Intent = { method: {}, capabilities: [] };
+/** Of an answer to a server's request, and of a message that has not been read. */
+export const NO_INTENT: Intent = { method: {}, capabilities: [] };
 
 /** The two requests without a body, which the revisions with sessions have. */
 export const BODILESS: Readonly<Record<string, Intent>> = {
@@ -93,7 +94,7 @@ export const BODILESS: Readonly<Record<string, Intent>> = {
 export const methodOf = (name: string | undefined) => (name === undefined ? undefined : METHODS.get(name));
 
 export function intentOf({ method: name, id, params }: Message, stateless: boolean): Intent | Refusal {
-  if (name === undefined) return ANSWER;
+  if (name === undefined) return NO_INTENT;
   const method = METHODS.get(name);
   if (!method || (stateless && method.removed))
     return new Refusal('method_not_found', 'this method is not available.');

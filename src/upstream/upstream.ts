@@ -1,7 +1,5 @@
 import { fetch } from 'undici';
-import type { Dispatcher } from 'undici';
 import { SECOND } from '../core/clock.ts';
-import { connectTo } from '../net/connections.ts';
 import { createPrincipal } from '../core/principal.ts';
 import type { Actor, Principal } from '../core/principal.ts';
 import { Refusal } from '../core/refusal.ts';
@@ -19,29 +17,21 @@ import type { Lister } from './listing.ts';
 import type { ConnectionOptions } from './options.ts';
 import { PerCaller } from './credentials/per-caller.ts';
 import { TokenExchange } from './credentials/token-exchange.ts';
+import { HttpTransport } from './transports/http.ts';
+import type { Transport } from './transports/transport.ts';
 
 export type { HeaderList, Sender, UpstreamServices };
 
-interface Outgoing {
-  readonly method: string;
-  readonly headers: string[];
-  readonly body: Buffer | undefined;
-  /** Its answer is a stream that stays open. */
-  readonly listens: boolean | undefined;
-}
-
-/** The connections to one MCP server, and the credentials for it. */
+/** One MCP server: the transport to it, and the credentials for it. */
 export class Upstream {
-  readonly #connections: Dispatcher;
-  /** A pool walks past each busy connection to find a free one, so streams that stay open have their own. */
-  readonly #streams: Dispatcher;
-  readonly #origin: string;
-  readonly #path: string;
+  /** Equal for two upstreams that reach the same server, whatever else differs in their settings. */
+  readonly identity: string;
+  readonly #http: HttpTransport;
   readonly #service: ServiceCredential;
   /** Where there are these, no caller ever gets the service credential. */
   readonly #callers: CallerCredentials | undefined;
   readonly #onlyPerCaller: boolean;
-  readonly #identity: IdentityHeader | undefined;
+  readonly #identityHeader: IdentityHeader | undefined;
   readonly name: string;
   readonly options: ConnectionOptions;
   readonly services: UpstreamServices;
@@ -50,10 +40,8 @@ export class Upstream {
     this.name = name;
     this.options = options;
     this.services = services;
-    const { url, auth, tls, identity } = options;
-    const { origin, pathname, search } = new URL(url);
-    this.#origin = origin;
-    this.#path = pathname + search;
+    const { url, auth, identity } = options;
+    this.identity = url;
 
     const fixed = Object.entries(auth.headers);
     const without = (header: string) => fixed.filter(([each]) => each.toLowerCase() !== header);
@@ -71,18 +59,20 @@ export class Upstream {
       !auth.bearer &&
       !auth.clientCredentials &&
       without(this.#callers.header).length === fixed.length;
-    this.#identity = identity ? new IdentityHeader(url, services) : undefined;
-    // The pool has no cap, which would starve streams, and no idle timeouts: the gate keeps the deadlines.
-    this.#connections = connectTo(url, { headersTimeout: 0, bodyTimeout: 0 }, tls);
-    this.#streams = connectTo(url, { headersTimeout: 0, bodyTimeout: 0 }, tls);
+    this.#identityHeader = identity ? new IdentityHeader(url, services) : undefined;
+    this.#http = new HttpTransport(name, options, services.log);
+  }
+
+  get transport(): Transport {
+    return this.#http;
   }
 
   /** The headers that say who is asking. It never rejects. */
   credentialsFor(sender: Sender): Credentials {
     const found = this.#callers ? this.#callers.get(sender) : this.#service.get();
     return found instanceof Promise
-      ? found.then((fetched) => this.#naming(sender.principal, fetched))
-      : this.#naming(sender.principal, found);
+      ? found.then((fetched) => this.#withIdentity(sender.principal, fetched))
+      : this.#withIdentity(sender.principal, found);
   }
 
   /** The upstream answered 401 to the credentials that were made for `sender`. */
@@ -96,12 +86,6 @@ export class Upstream {
     else this.#service.rejected?.();
   }
 
-  /** Sends once: no retry, no redirect. */
-  send({ method, headers, body, listens }: Outgoing, handler: Dispatcher.DispatchHandler): void {
-    const request = { origin: this.#origin, path: this.#path, method, headers, body, idempotent: false };
-    (listens ? this.#streams : this.#connections).dispatch(request, handler);
-  }
-
   /** For the gateway's own requests. Absent where there are only credentials per caller. */
   get lister(): Lister | undefined {
     if (this.#onlyPerCaller) return undefined;
@@ -110,7 +94,12 @@ export class Upstream {
       const own = await this.#actingFor(gateway, this.#service.get());
       const headers = new Headers(init?.headers);
       for (let at = 0; at < own.length; at += 2) headers.set(own[at] ?? '', own[at + 1] ?? '');
-      const options = { ...init, headers: [...headers], redirect: 'error', dispatcher: this.#connections };
+      const options = {
+        ...init,
+        headers: [...headers],
+        redirect: 'error',
+        dispatcher: this.#http.connections,
+      };
       const response = await fetch(url, options as Parameters<typeof fetch>[1]);
       if (response.status === 401) this.#service.rejected?.();
       return response as Response;
@@ -123,9 +112,9 @@ export class Upstream {
     const owners = this.#callers?.onBehalfOf(owner);
     if (!owners && this.#onlyPerCaller) throw new Error("the gateway holds no credential of the run's owner");
     const own = await this.#actingFor(owner, owners ?? this.#service.get());
-    const { statusCode, body } = await this.#connections.request({
-      origin: this.#origin,
-      path: this.#path,
+    const { statusCode, body } = await this.#http.connections.request({
+      origin: this.#http.origin,
+      path: this.#http.path,
       method: 'DELETE',
       headers: [...own, 'mcp-session-id', session],
       signal: AbortSignal.timeout(10 * SECOND),
@@ -138,22 +127,19 @@ export class Upstream {
 
   /** Resolves once the requests under way have ended. */
   async close(): Promise<void> {
-    await Promise.all([
-      this.#connections.close(),
-      this.#streams.close(),
-      this.#service.close?.(),
-      this.#callers?.close?.(),
-    ]);
+    await Promise.all([this.#http.close(), this.#service.close?.(), this.#callers?.close?.()]);
   }
 
-  #naming(principal: Principal, found: HeaderList | Refusal): HeaderList | Refusal {
-    return this.#identity && !(found instanceof Refusal) ? this.#identity.addTo(found, principal) : found;
+  #withIdentity(principal: Principal, found: HeaderList | Refusal): HeaderList | Refusal {
+    return this.#identityHeader && !(found instanceof Refusal)
+      ? this.#identityHeader.addTo(found, principal)
+      : found;
   }
 
   /** No token stands behind a request of the gateway's own, so its identity header grants nothing. */
   async #actingFor(actor: Actor, credentials: Credentials): Promise<HeaderList> {
     const principal = createPrincipal({ ...actor, roles: [], permissions: [], scopes: [] });
-    const headers = this.#naming(principal, await credentials);
+    const headers = this.#withIdentity(principal, await credentials);
     if (headers instanceof Refusal) throw new Error(headers.particulars.detail);
     return headers;
   }

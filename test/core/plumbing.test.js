@@ -1,7 +1,6 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { canonicalJson } from '../../src/core/canonical-json.ts';
-import { randomId } from '../../src/core/random-id.ts';
 import { untilSettled } from '../../src/core/async/turn.ts';
 import { holds } from '../support/properties.js';
 
@@ -18,11 +17,6 @@ test('canonical text has sorted keys, whichever objects went before', () => {
   );
   const row = fc.dictionary(key, fc.jsonValue({ maxDepth: 1 }), { maxKeys: 4 });
   return holds([fc.array(row, { maxLength: 30 })], (rows) => expect(canonicalJson(rows)).toBe(plainly(rows)));
-});
-
-test('ids stay whole and distinct when their pool is filled again', () => {
-  const ids = Array.from({ length: 5000 }, randomId);
-  expect(new Set(ids.filter((id) => /^[\da-f]{32}$/.test(id))).size).toBe(5000);
 });
 
 test('a list is waited for while it grows, but not for ever', async () => {

@@ -3,7 +3,7 @@ import { addressOf } from '../../config/schema.ts';
 import type { Config } from '../../config/schema.ts';
 import { describeError } from '../../core/log.ts';
 import { trustedUrl } from '../../core/options.ts';
-import { METADATA_PATH } from '../../http/metadata.ts';
+import { METADATA_PATH } from '../../gate/settings.ts';
 import { AnswerError, IssuerConnection } from '../../oauth/issuer-connection.ts';
 import { failed, passed, warned } from './report.ts';
 import type { Finding, Section } from './report.ts';

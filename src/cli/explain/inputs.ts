@@ -9,7 +9,9 @@ import type { Identity } from '../../core/principal.ts';
 import { didYouMean, KnownNames } from '../../core/problem.ts';
 import type { Path } from '../../core/problem.ts';
 import { exactValue, parseJson } from '../../mcp/json/read.ts';
+import type { PinCheck } from '../../policy/evaluate/authorize.ts';
 import type { CallExplanation, Question } from '../../policy/evaluate/explain.ts';
+import { isPinnable, keyOf } from '../../upstream/pinning/digest.ts';
 
 /** A message and its `params` stand around the arguments. */
 const ENVELOPE_DEPTH = 2;
@@ -63,7 +65,7 @@ export function questionOf(given: CallInput, loaded: Loaded): Question | Unusabl
     capability,
     args,
     marks: new Set(given.marks),
-    unpinned: isUnpinned(capability, upstream, loaded),
+    pins: lockedPins(upstream, loaded),
   };
 }
 
@@ -72,24 +74,24 @@ export function checkUpstream(name: string, { config }: Loaded): Unusable | unde
   return problem && new Unusable(problem.path, problem.message, problem.fix);
 }
 
-/** The only upstream, or the only one that prices the capability. */
+/** The only upstream, or the only one that declares the capability. */
 function upstreamOf(capability: Capability, { policy }: Loaded): string | Unusable {
   const all = [...policy.grants.upstreams];
-  const pricing = all.filter(
+  const declaring = all.filter(
     ([, tables]) => typeof tables[capability.kind].requirementOf(capability) === 'object',
   );
-  const names = (pricing.length > 0 ? pricing : all).map(([name]) => name);
+  const names = (declaring.length > 0 ? declaring : all).map(([name]) => name);
   return names.length === 1 && names[0]
     ? names[0]
     : new Unusable(['upstream'], 'name the upstream', `Use one of: ${names.join(', ')}.`);
 }
 
-function isUnpinned({ kind, name }: Capability, upstream: string, { lock }: Loaded): boolean {
-  const pinned = kind === 'resource' ? undefined : lock.get(upstream);
-  return (
-    pinned?.definitions.some(({ capability }) => capability.kind === kind && capability.name === name) ===
-    false
-  );
+/** What a gateway that has seen no drift makes of the lock file. Plain resources are not pinned. */
+function lockedPins(upstream: string, { lock }: Loaded): PinCheck | undefined {
+  const pinned = lock.get(upstream)?.definitions;
+  const allows = (wanted: Capability) =>
+    !isPinnable(wanted) || (pinned ?? []).some(({ capability }) => keyOf(capability) === keyOf(wanted));
+  return pinned && { allows, awaitsListing: () => false };
 }
 
 /** For a call that is refused because its name is unknown. */

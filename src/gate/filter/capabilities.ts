@@ -7,10 +7,10 @@ import type { Filtering } from './filtering.ts';
 const keysOf = (value: Json | undefined) => (isObject(value) ? Object.keys(value) : []);
 
 /** `initialize` and `server/discover` advertise only what this caller can use and the proxy will pass. */
-export function filterCapabilities({ capabilities }: JsonObject, { reader, edits }: Filtering): void {
+export function filterCapabilities({ capabilities }: JsonObject, { recipient, edits }: Filtering): void {
   if (!isObject(capabilities)) return;
   const usable = new Set(['logging', 'extensions', 'experimental']);
-  for (const kind of reader.access.kinds)
+  for (const kind of recipient.access.kinds)
     usable.add(PLURAL[kind]).add(kind === 'tool' ? 'tasks' : 'completions');
 
   const remove = (...path: string[]) => edits.remove(['result', 'capabilities', ...path]);
@@ -21,8 +21,8 @@ export function filterCapabilities({ capabilities }: JsonObject, { reader, edits
   if (keysOf(capabilities.tasks).includes('list')) remove('tasks', 'list');
 }
 
-export function filterInstructions({ instructions }: JsonObject, { reader, edits }: Filtering): void {
-  const { pins } = reader.route;
+export function filterInstructions({ instructions }: JsonObject, { recipient, edits }: Filtering): void {
+  const { pins } = recipient.route;
   if (!pins || instructions === null) return;
   if (typeof instructions !== 'string' || !pins.showsInstructions(instructions))
     edits.remove(['result', 'instructions']);

@@ -6,8 +6,8 @@ import { parseJson } from '../../mcp/json/read.ts';
 import { isRequestId } from '../../mcp/message.ts';
 import { filterResult } from './result.ts';
 import { sealRelatedTask, sealTask } from './filtering.ts';
-import type { Filtering, Reader } from './filtering.ts';
-import { checkResource } from '../authorize/authorize.ts';
+import type { Filtering, Recipient } from './filtering.ts';
+import { checkResource } from '../authorize/resources.ts';
 
 export interface Filtered {
   /** Absent if the caller is not to get the message at all. */
@@ -32,7 +32,7 @@ const MAX_VALUES = 4_000_000;
  * Its shape decides, not the request that it seems to answer: a replay or a reused id can put any
  * message on any stream.
  */
-export function filterMessage(bytes: Buffer, reader: Reader): Filtered | undefined {
+export function filterMessage(bytes: Buffer, recipient: Recipient): Filtered | undefined {
   const text = bytes.toString();
   const parsed = parseJson(text, MAX_DEPTH, MAX_VALUES);
   const message = typeof parsed === 'string' ? undefined : parsed.value;
@@ -49,12 +49,12 @@ export function filterMessage(bytes: Buffer, reader: Reader): Filtered | undefin
   const edited = () => (edits.empty ? bytes : Buffer.from(edits.applyTo(text)));
   if (method !== undefined) {
     return {
-      bytes: filterFromServer(message, { reader, call: reader.call, edits }) ? edited() : undefined,
+      bytes: filterFromServer(message, { recipient, call: recipient.call, edits }) ? edited() : undefined,
       answer: undefined,
     };
   }
-  const call = id === reader.call?.requestId ? reader.call : undefined;
-  if (result && !filterResult(result, { reader, call, edits })) return undefined;
+  const call = id === recipient.call?.requestId ? recipient.call : undefined;
+  if (result && !filterResult(result, { recipient, call, edits })) return undefined;
   const failure = result ? (result.isError === true ? 'tool_error' : undefined) : 'upstream_error';
   const code = valueAt(error, ['code']);
   return {
@@ -65,8 +65,8 @@ export function filterMessage(bytes: Buffer, reader: Reader): Filtered | undefin
 
 /** A request or a notification from the server. Returns whether the caller gets it. */
 function filterFromServer({ id, method, params }: JsonObject, filtering: Filtering): boolean {
-  const { reader, edits } = filtering;
-  const { access, route, session, seals } = reader;
+  const { recipient, edits } = filtering;
+  const { access, route, session, seals } = recipient;
   if (typeof method !== 'string' || (id !== undefined && !isRequestId(id))) return false;
   if (id !== undefined) edits.set(['id'], seals.sealRequest(access, session, id));
   if (method.endsWith('/list_changed')) route.pins?.listChanged();
@@ -75,7 +75,7 @@ function filterFromServer({ id, method, params }: JsonObject, filtering: Filteri
 
   switch (method) {
     case 'notifications/resources/updated':
-      return typeof fields.uri === 'string' && !checkResource(reader, fields.uri, 'watch');
+      return typeof fields.uri === 'string' && !checkResource(recipient, fields.uri, 'watch');
     case 'notifications/tasks':
     case 'notifications/tasks/status':
       return sealTask(fields.taskId, ['params', 'taskId'], filtering);
@@ -89,7 +89,7 @@ function filterFromServer({ id, method, params }: JsonObject, filtering: Filteri
     }
     case 'notifications/cancelled':
       // Without sessions a server makes no requests, and this names the client's own `subscriptions/listen`.
-      if (!reader.stateless && isRequestId(fields.requestId)) {
+      if (!recipient.stateless && isRequestId(fields.requestId)) {
         edits.set(['params', 'requestId'], seals.sealRequest(access, session, fields.requestId));
       }
       return true;

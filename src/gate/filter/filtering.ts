@@ -7,8 +7,8 @@ import { META } from '../../mcp/vocabulary.ts';
 import type { CallNote, Seals } from '../seals/seals.ts';
 import type { RequestContext } from '../request/context.ts';
 
-/** Who is reading, and what the stream is known to be about. */
-export interface Reader extends Pick<RequestContext, 'access' | 'route' | 'session'> {
+/** Who gets the answer, and what the stream is known to be about. */
+export interface Recipient extends Pick<RequestContext, 'access' | 'route' | 'session'> {
   readonly seals: Seals;
   readonly stateless: boolean;
   readonly call: CallNote | undefined;
@@ -16,7 +16,7 @@ export interface Reader extends Pick<RequestContext, 'access' | 'route' | 'sessi
 
 /** One message on its way through the filters. */
 export interface Filtering {
-  readonly reader: Reader;
+  readonly recipient: Recipient;
   /** The call that the message belongs to, if that is known. */
   readonly call: CallNote | undefined;
   readonly edits: JsonEdits;
@@ -25,9 +25,9 @@ export interface Filtering {
 export const RELATED_TASK = ['_meta', META.relatedTask, 'taskId'];
 
 /** Returns false for a task that cannot be traced to a tool that this caller may use. */
-export function sealTask(id: Json | undefined, path: Path, { reader, call, edits }: Filtering): boolean {
+export function sealTask(id: Json | undefined, path: Path, { recipient, call, edits }: Filtering): boolean {
   if (typeof id !== 'string') return true;
-  const { seals, access, session } = reader;
+  const { seals, access, session } = recipient;
   if (call?.tool !== undefined) {
     edits.set(path, seals.sealTask(access, session, id, call.tool));
     return true;

@@ -7,7 +7,7 @@ import { LISTS } from '../../mcp/vocabulary.ts';
 import { filterMessage } from './filter.ts';
 import type { Filtered } from './filter.ts';
 import { RELATED_TASK } from './filtering.ts';
-import type { Reader } from './filtering.ts';
+import type { Recipient } from './filtering.ts';
 import { viewsOf } from '../request/context.ts';
 
 /** A message's bytes before and after its id. */
@@ -26,18 +26,20 @@ const LIST_MEMBERS = new Set([
 const MIN_BYTES = 2048;
 
 /** Servers send the same long list again and again. What the filter made of it is reused while the view lasts. */
-export class ListMemory {
+export class ListCache {
   readonly #lists = new LRUCache<string, { given: AroundId; shown: AroundId }>({
     maxSize: 64 * 2 ** 20,
     sizeCalculation: ({ given, shown }) => [...given, ...shown].reduce((sum, part) => sum + part.length, 1),
   });
 
   /** As `filterMessage`, for a message on the stream of `request`. */
-  filter(bytes: Buffer, reader: Reader, request: Message | undefined): Filtered | undefined {
+  filter(bytes: Buffer, recipient: Recipient, request: Message | undefined): Filtered | undefined {
     if (bytes.length < MIN_BYTES || !request?.method || !LIST_METHODS.has(request.method))
-      return filterMessage(bytes, reader);
+      return filterMessage(bytes, recipient);
     const id = Buffer.from(JSON.stringify(request.id));
-    const key = [reader.route.name, request.method, bytes.length - id.length, ...viewsOf(reader)].join(' ');
+    const key = [recipient.route.name, request.method, bytes.length - id.length, ...viewsOf(recipient)].join(
+      ' ',
+    );
     const known = this.#lists.get(key);
     if (known && isMadeOf(bytes, known.given, id)) {
       const [before, after] = known.shown;
@@ -46,7 +48,7 @@ export class ListMemory {
         answer: { id: request.id, failure: undefined },
       };
     }
-    const filtered = filterMessage(bytes, reader);
+    const filtered = filterMessage(bytes, recipient);
     if (filtered?.bytes && filtered.answer?.id === request.id && isPlainList(filtered.answer?.result)) {
       this.#lists.set(key, { given: splitAtId(bytes), shown: splitAtId(filtered.bytes) });
     }
@@ -54,7 +56,7 @@ export class ListMemory {
   }
 }
 
-/** Then any caller with the same view gets the same bytes: nothing in it is sealed, or judged by its arguments. */
+/** Then any caller with the same view gets the same bytes: nothing in it is sealed, or depends on its arguments. */
 function isPlainList(result: JsonObject | undefined): boolean {
   return (
     result !== undefined &&

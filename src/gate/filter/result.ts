@@ -6,7 +6,7 @@ import type { List } from '../../mcp/vocabulary.ts';
 import { filterCapabilities, filterInstructions, filterVersions } from './capabilities.ts';
 import { sealRelatedTask, sealTask } from './filtering.ts';
 import type { Filtering } from './filtering.ts';
-import { checkResource } from '../authorize/authorize.ts';
+import { checkResource } from '../authorize/resources.ts';
 import { subjectOf } from '../seals/seals.ts';
 
 /** Returns false if the result cannot be made safe to show. */
@@ -51,7 +51,7 @@ function keepItems(member: string, shown: (item: JsonObject, filtering: Filterin
   };
 }
 
-function isListed(list: List, definition: JsonObject, { reader: { access, route } }: Filtering): boolean {
+function isListed(list: List, definition: JsonObject, { recipient: { access, route } }: Filtering): boolean {
   const capability = capabilityOf(list, definition);
   if (!capability) return false;
   // The pins see every definition, whoever is asking.
@@ -60,18 +60,18 @@ function isListed(list: List, definition: JsonObject, { reader: { access, route 
   );
 }
 
-function mayRead({ uri }: JsonObject, { reader, call }: Filtering): boolean {
+function mayRead({ uri }: JsonObject, { recipient, call }: Filtering): boolean {
   if (typeof uri !== 'string') return false;
   return (
-    call?.subject === subjectOf({ kind: 'resource', name: uri }, {}) || !checkResource(reader, uri, 'read')
+    call?.subject === subjectOf({ kind: 'resource', name: uri }, {}) || !checkResource(recipient, uri, 'read')
   );
 }
 
 /** Even where the upstream keeps no state, the seal lets the retry inherit the call's charge. */
-function sealState({ resultType, requestState }: JsonObject, { reader, call, edits }: Filtering): void {
+function sealState({ resultType, requestState }: JsonObject, { recipient, call, edits }: Filtering): void {
   if (!call || resultType !== 'input_required') return;
   const state = typeof requestState === 'string' ? requestState : undefined;
-  edits.set(['result', 'requestState'], reader.seals.sealState(reader.access, call, state));
+  edits.set(['result', 'requestState'], recipient.seals.sealState(recipient.access, call, state));
 }
 
 function dropStrayState({ resultType }: JsonObject, { call, edits }: Filtering): void {

@@ -1,76 +1,100 @@
 import { Refusal } from '../../core/refusal.ts';
+import { encodeHeaderValue } from '../../mcp/eras.ts';
 import type { HeaderList } from '../../upstream/upstream.ts';
-import { headersUp } from './headers.ts';
-import type { Attempt } from '../record/attempt.ts';
-import { ListMemory } from '../filter/list-cache.ts';
-import type { OpenRequest } from '../request/in-flight-request.ts';
-import { NO_ACCESS, permit } from '../authorize/authorize.ts';
-import { Relay } from './relay.ts';
+import { ListCache } from '../filter/list-cache.ts';
+import type { Attempt, DecisionRecorder } from '../record/decision-recorder.ts';
+import { expectsAnswer, senderOf } from '../request/context.ts';
+import type { RequestContext } from '../request/context.ts';
+import type { InFlightRequest } from '../request/in-flight-request.ts';
 import type { Seals } from '../seals/seals.ts';
-import type { GateServices } from '../services.ts';
 import type { Outbound } from '../seals/unseal.ts';
-import { senderOf, viewerNow } from '../request/context.ts';
-import type { Viewer, RequestContext } from '../request/context.ts';
+import type { GateServices } from '../services.ts';
+import { Relay } from './relay.ts';
+import type { RelayParts } from './relay.ts';
+
+const PASSED_UP = new Set(['accept', 'accept-language', 'user-agent', 'mcp-protocol-version']);
+const TRACE_CONTEXT = new Set(['traceparent', 'tracestate']);
+const NOW_HELD = new Refusal(
+  'approval_pending',
+  'this call has not run because it has just come to need approval; repeat it.',
+);
+
+export function credentialsFor({
+  context,
+}: InFlightRequest): HeaderList | Refusal | Promise<HeaderList | Refusal> {
+  return context.route.upstream.credentialsFor(senderOf(context));
+}
 
 /** The only way from the gate to an upstream. */
-export class Exit {
-  readonly #lists = new ListMemory();
-  readonly #seals: Seals;
-  readonly #services: GateServices;
+export class Forwarder {
+  readonly #recorder: DecisionRecorder;
+  readonly #parts: RelayParts;
 
-  constructor(seals: Seals, services: GateServices) {
-    this.#seals = seals;
-    this.#services = services;
-  }
-
-  credentialsFor(visit: RequestContext): HeaderList | Refusal | Promise<HeaderList | Refusal> {
-    return (
-      viewerNow(this.#services.settings(), visit)?.route.upstream.credentialsFor(senderOf(visit)) ?? NO_ACCESS
-    );
+  constructor(seals: Seals, recorder: DecisionRecorder, services: GateServices) {
+    this.#recorder = recorder;
+    this.#parts = { seals, lists: new ListCache(), services };
   }
 
   /**
    * Sends the request, or returns why not. It may have waited for a credential, a hook or the disk since it
-   * was judged, and a cancellation, a stop or a loss of access in that time still counts.
+   * was authorized, and a cancellation, a stop or a loss of access in that time still counts.
    */
-  forward(
-    open: OpenRequest,
-    outbound: Outbound,
+  async forward(
+    request: InFlightRequest,
+    { body, resumes, taskId }: Outbound,
     credentials: HeaderList,
-    attempt: Attempt | undefined,
-  ): Refusal | undefined {
-    const { visit } = open;
-    const viewer = viewerNow(this.#services.settings(), visit);
-    if (!viewer) return NO_ACCESS;
-    const refusal =
-      open.calledOff ??
-      (viewer === visit && !visit.route.pins ? undefined : lostAccess(visit, outbound, viewer));
-    if (refusal) return refusal;
+    attempt?: Attempt,
+  ): Promise<Refusal | undefined> {
+    while (request.stale) {
+      const obligations = await request.reauthorize();
+      if (obligations instanceof Refusal) return obligations;
+      if (obligations.approvers.length > 0 && !attempt?.entry.approvedBy) return NOW_HELD;
+    }
+    const { context, state } = request;
+    if (state.is === 'aborted') return state.refusal;
+    if (attempt) this.#recorder.allowed(context);
+    else if (resumes?.call) request.recorded(this.#recorder.resume(resumes.call.callId));
 
-    const note = attempt?.note ?? outbound.resumes?.call;
-    open.relay = new Relay(visit, note, attempt, this.#seals, this.#lists, this.#services);
-    open.sentAt = this.#services.clock();
-    const { method = '' } = visit.request;
-    const headers = headersUp(
-      visit,
-      outbound,
-      attempt?.span ? [...credentials, ...attempt.span.headers] : credentials,
+    const { incoming, route, message, intent, session, settings } = context;
+    const call = attempt?.note ?? resumes?.call;
+    const own = attempt?.span ? [...credentials, ...attempt.span.headers] : credentials;
+    const relay = new Relay(request, call, this.#parts);
+    request.forwarded(relay, call !== undefined || expectsAnswer(message));
+    const exchange = route.upstream.transport.send(
+      { verb: incoming.verb, body, listens: intent.method.listens ?? false },
+      {
+        sender: senderOf(context),
+        headers: headersFor(context, taskId, own),
+        session: session?.id,
+        lastEventId: resumes?.id,
+        maxSize: settings.limits.answerSize,
+      },
+      relay,
     );
-    viewer.route.upstream.send(
-      { method, headers, body: outbound.body, listens: visit.intent.method.listens },
-      open.relay,
-    );
+    relay.attach(exchange);
     return undefined;
   }
 }
 
-function lostAccess(
-  { intent }: RequestContext,
-  { taskTools }: Outbound,
-  viewer: Viewer,
-): Refusal | undefined {
-  const prices = permit(viewer, [...intent.capabilities, ...taskTools]);
-  return prices instanceof Refusal
-    ? prices
-    : (intent.method.call ?? intent.method.drives) && viewer.access.halted();
+/** Headers cross by allowlist. `own` are the proxy's, and replace any of the client's by the same name. */
+function headersFor(
+  { incoming, message, intent }: RequestContext,
+  taskId: string | undefined,
+  own: HeaderList,
+) {
+  const headers = [...own];
+  const isOwn = (name: string) => own.some((each, at) => at % 2 === 0 && each.toLowerCase() === name);
+  for (const name in incoming.headers) {
+    const value = incoming.headers[name];
+    if (typeof value !== 'string') continue;
+    if (name === 'mcp-name') {
+      if (intent.method.routedBy)
+        headers.push(name, taskId === undefined ? value : encodeHeaderValue(taskId));
+    } else if (name === 'mcp-method' || name.startsWith('mcp-param-')) {
+      if (message) headers.push(name, value);
+    } else if (PASSED_UP.has(name) ? !isOwn(name) : TRACE_CONTEXT.has(name) && !isOwn('traceparent')) {
+      headers.push(name, value);
+    }
+  }
+  return headers;
 }

@@ -1,242 +1,165 @@
-import type { IncomingHttpHeaders } from 'node:http';
-import type { Dispatcher } from 'undici';
-import { joined } from '../../core/collections/bytes.ts';
-import { describeError } from '../../core/log.ts';
-import type { Reason } from '../../core/reasons.ts';
-import { Refusal } from '../../core/refusal.ts';
-import { SseReader } from '../../mcp/sse.ts';
-import type { SseEvent } from '../../mcp/sse.ts';
+import { invalidAnswer, Refusal } from '../../core/refusal.ts';
+import type { EventFields } from '../../mcp/sse.ts';
 import type { Session } from '../../supervision/supervision.ts';
-import { answerRefusal } from '../reply/refusals.ts';
-import type { PassedOn } from '../reply/refusals.ts';
+import type { AnswerHead, Exchange, Sink } from '../../upstream/transports/transport.ts';
 import type { Filtered } from '../filter/filter.ts';
-import { headersDown } from './headers.ts';
-import type { Attempt } from '../record/attempt.ts';
-import type { ListMemory } from '../filter/list-cache.ts';
+import type { ListCache } from '../filter/list-cache.ts';
+import { headerOf, isStateless, senderOf } from '../request/context.ts';
+import type { InFlightRequest, RelayHandle } from '../request/in-flight-request.ts';
 import type { CallNote, Seals } from '../seals/seals.ts';
 import type { GateServices } from '../services.ts';
-import { headerOf, isStateless, senderOf, viewerNow } from '../request/context.ts';
-import type { RequestContext } from '../request/context.ts';
 
-const EVENT_STREAM = /^text\/event-stream\s*(;|$)/i;
+export interface RelayParts {
+  readonly seals: Seals;
+  readonly lists: ListCache;
+  readonly services: GateServices;
+}
 
-const invalid = (what: string) => new Refusal('upstream_invalid_answer', `the server's answer ${what}.`);
-const UNREACHABLE = new Refusal(
-  'upstream_unreachable',
-  'the server could not be reached, or broke off its answer.',
-);
-const UNAUTHORIZED = new Refusal(
-  'upstream_unauthorized',
-  "the server did not accept the gateway's credentials.",
-);
-const TOO_LARGE = invalid('is too large');
-const UNREADABLE = invalid('could not be understood');
-const ENDED = new Error('the gate ended the request');
+const TOO_LARGE = invalidAnswer('is too large');
+const UNREADABLE = invalidAnswer('could not be understood');
+const NO_RESULT = invalidAnswer('ended before its result');
 
 /** Carries one upstream answer to its client, message by message, through the filters. */
-export class Relay implements Dispatcher.DispatchHandler {
-  /** The client has called the request off, so no answer to it is owed. */
-  cancelled = false;
-  /** Its own answer has been relayed, or it never needed one. */
-  answered: boolean;
-  done = false;
+export class Relay implements Sink, RelayHandle {
+  readonly #request: InFlightRequest;
+  readonly #call: CallNote | undefined;
+  readonly #parts: RelayParts;
   readonly #sentAt = performance.now();
-  #controller: Dispatcher.DispatchController | undefined;
+  #exchange: Exchange | undefined;
+  #head: AnswerHead = { status: 0, headers: [], session: undefined, streamed: false };
   #session: Session | undefined;
-  #status = 0;
-  #headers: string[] = [];
-  #chunks: Buffer[] = [];
-  #size = 0;
-  #events: SseReader | undefined;
-  /** The client has an event id, and can ask for the rest of the stream with it. */
+  /** The one message of an answer that is not a stream. */
+  #body: Buffer | undefined;
+  #buffered = 0;
   #resumable: boolean;
-  /** Replaced when its token has been verified again. */
-  visit: RequestContext;
-  private readonly call: CallNote | undefined;
-  readonly #attempt: Attempt | undefined;
-  private readonly seals: Seals;
-  readonly #lists: ListMemory;
-  readonly #services: GateServices;
 
-  constructor(
-    visit: RequestContext,
-    call: CallNote | undefined,
-    attempt: Attempt | undefined,
-    seals: Seals,
-    lists: ListMemory,
-    services: GateServices,
-  ) {
-    this.visit = visit;
-    this.call = call;
-    this.#attempt = attempt;
-    this.seals = seals;
-    this.#lists = lists;
-    this.#services = services;
-    this.#session = visit.session;
-    this.#resumable = call !== undefined && !visit.message;
-    this.answered = !call && (visit.message?.method === undefined || visit.message.id === undefined);
+  constructor(request: InFlightRequest, call: CallNote | undefined, parts: RelayParts) {
+    this.#request = request;
+    this.#call = call;
+    this.#parts = parts;
+    this.#session = request.context.session;
+    this.#resumable = call !== undefined && !request.context.message;
   }
 
-  /** Whether the upstream has begun a stream. */
   get streaming(): boolean {
-    return this.#events !== undefined;
+    return this.#head.streamed;
   }
 
-  onRequestStart(controller: Dispatcher.DispatchController): void {
-    this.#controller = this.visit.reply.source = controller;
-    if (this.done) controller.abort(ENDED);
+  get resumable(): boolean {
+    return this.#resumable;
   }
 
-  onResponseStart(_: unknown, status: number, headers: IncomingHttpHeaders): void {
-    if (status < 200 || this.done) return;
-    const { route, reply } = this.visit;
-    this.#services.metrics.upstreamAnswered(route.name, performance.now() - this.#sentAt);
-    if (status === 401 || status === 407) {
-      route.upstream.rejected(senderOf(this.visit));
-      return this.fail(UNAUTHORIZED);
-    }
-    if (status >= 300 && status < 400) return this.fail(invalid('is a redirect, which is not followed'));
-    if (`${headers['content-encoding'] ?? 'identity'}`.toLowerCase() !== 'identity')
-      return this.fail(invalid('is compressed'));
-
-    this.#status = status;
-    this.#headers = headersDown(headers);
-    this.#followSession(headers['mcp-session-id']);
-    if (EVENT_STREAM.test(headers['content-type'] ?? '')) {
-      this.#events = new SseReader();
-      reply.openStream(status, this.#headers);
-    }
+  attach(exchange: Exchange): void {
+    this.#exchange = exchange;
+    this.#request.context.incoming.reply.pace(exchange);
   }
 
-  onResponseData(_: unknown, chunk: Buffer): void {
-    if (this.done) return;
-    if (this.#events) for (const event of this.#events.read(chunk)) this.#relayEvent(event);
-    else {
-      this.#chunks.push(chunk);
-      this.#size += chunk.length;
-    }
+  abort(): void {
+    this.#body = undefined;
+    this.#exchange?.abort();
+  }
+
+  fits(): boolean {
+    const { lease, incoming } = this.#request.context;
+    return lease.holds('answer', this.#buffered + incoming.reply.unread);
+  }
+
+  begin(head: AnswerHead): void {
+    const { route, incoming } = this.#request.context;
+    this.#parts.services.metrics.upstreamAnswered(route.name, performance.now() - this.#sentAt);
+    const sealed = this.#followSession(head);
+    this.#head = sealed ? { ...head, headers: [...head.headers, 'mcp-session-id', sealed] } : head;
+    if (head.streamed) incoming.reply.openStream(head.status, this.#head.headers);
+  }
+
+  buffered(bytes: number): void {
+    this.#buffered = bytes;
     if (!this.fits()) this.fail(TOO_LARGE);
   }
 
-  onResponseEnd(): void {
-    this.#controller = undefined;
-    if (this.done) return;
-    if (this.#events) this.#streamEnded(invalid('ended before its result'));
-    else this.#relayBody(joined(this.#chunks));
+  message(bytes: Buffer | undefined, event: EventFields = {}): void {
+    if (this.streaming) this.#relayEvent(bytes, event);
+    else this.#body = bytes;
   }
 
-  onResponseError(_: unknown, error: Error): void {
-    this.#controller = undefined;
-    if (this.done) return;
-    this.#services.log.warn(
-      { upstream: this.visit.route.name, error: describeError(error) },
-      'an upstream request failed',
-    );
-    if (this.#events) this.#streamEnded(UNREACHABLE);
-    else this.fail(UNREACHABLE);
+  end(): void {
+    if (this.streaming) this.#streamEnded(NO_RESULT);
+    else this.#relayBody();
   }
 
-  /** Tells the principal's share what is held for this answer now, and says whether that is within the limits. */
-  fits(): boolean {
-    const { share, reply, settings } = this.visit;
-    const held = this.#events?.size ?? this.#size;
-    return share.holds('answer', held + reply.unread) && held <= settings.limits.answerSize;
+  fail(refusal: Refusal): void {
+    const { context } = this.#request;
+    if (refusal.reason === 'upstream_unauthorized') context.route.upstream.rejected(senderOf(context));
+    if (this.streaming && refusal.reason === 'upstream_unreachable') this.#streamEnded(refusal);
+    else this.#request.finish({ refusal });
   }
 
-  /** Answers in the upstream's place, unless the answer has been given. */
-  fail(refusal: Refusal, passedOn?: PassedOn): void {
-    if (this.done) return;
-    const { reply, route } = this.visit;
-    if (refusal.reason.startsWith('upstream_') && !passedOn)
-      this.#services.metrics.upstreamError(route.name, refusal.reason);
-    this.#finish(refusal.reason);
-    if (this.answered && reply.streaming) reply.end();
-    else answerRefusal(this.visit, refusal, passedOn);
+  /** A stream that ends early is a failure only if its client waits for an answer that it cannot fetch again. */
+  #streamEnded(refusal: Refusal): void {
+    const { state, context } = this.#request;
+    const isOwed = state.is === 'forwarded' && !this.#resumable && !context.intent.method.listens;
+    this.#request.finish(isOwed ? { refusal } : 'closed');
   }
 
-  /** Ends the stream without an error event: its client has gone, or is free to open it again. */
-  close(): void {
-    if (this.done) return;
-    this.#finish(this.cancelled ? 'cancelled' : 'disconnected', this.#resumable && !this.cancelled);
-    this.visit.reply.send(202, []);
-  }
-
-  #finish(failure: Reason | 'disconnected' | 'upstream_error', resumable = false): void {
-    this.done = true;
-    this.#chunks = [];
-    this.#controller?.abort(ENDED);
-    if (resumable) this.#attempt?.awaitResumption();
-    else this.#attempt?.settle(failure, this.visit.reply);
-  }
-
-  #streamEnded(otherwise: Refusal): void {
-    if (this.answered || this.cancelled || this.#resumable || this.visit.intent.method.listens) this.close();
-    else this.fail(otherwise);
-  }
-
-  #relayEvent(event: SseEvent): void {
-    if (this.done) return;
-    const { access, reply, settings } = this.visit;
-    if (event.data?.length) {
-      if (event.data.length > settings.limits.answerSize) return this.fail(TOO_LARGE);
-      const filtered = this.#filter(event.data);
+  #relayEvent(bytes: Buffer | undefined, { id, event, retry, comment }: EventFields): void {
+    const { context } = this.#request;
+    let data = bytes;
+    if (bytes?.length) {
+      if (bytes.length > context.settings.limits.answerSize) return this.fail(TOO_LARGE);
+      const filtered = this.#filter(bytes);
       // Clients skip events of other types, such as a server's own heartbeat.
-      if (!filtered && (event.event || 'message') === 'message') return this.fail(UNREADABLE);
-      event.data = filtered?.bytes;
+      if (!filtered && (event || 'message') === 'message') return this.fail(UNREADABLE);
+      data = filtered?.bytes;
     }
-    if (event.id && !isStateless(this.visit)) {
-      event.id = this.seals.sealEvent(access, this.#session, event.id, this.call);
-      this.#resumable = true;
-    } else if (event.id) event.id = undefined;
-    reply.event(event);
+    const sealed =
+      id &&
+      (isStateless(context)
+        ? undefined
+        : this.#parts.seals.sealEvent(context.access, this.#session, id, this.#call));
+    if (sealed) this.#resumable = true;
+    context.incoming.reply.event({ id: sealed, event, retry, comment, data });
   }
 
-  #relayBody(body: Buffer): void {
-    const { reply, request } = this.visit;
-    const status = this.#status;
-    const bytes = body.length > 0 ? this.#filter(body)?.bytes : undefined;
+  #relayBody(): void {
+    const request = this.#request;
+    const { status, headers } = this.#head;
+    const { verb, reply } = request.context.incoming;
+    const body = this.#body && this.#filter(this.#body)?.bytes;
+    const { is } = request.state;
     // On a stream that a hold began, only an answer with the request's id tells the client anything.
-    if (status >= 400 && (!bytes || (reply.streaming && !this.answered))) {
+    if (status >= 400 && (!body || (reply.streaming && is !== 'answered'))) {
+      const refusal = new Refusal('upstream_refused', `the server answered with HTTP status ${status}.`);
       // A client acts on a 4xx: it starts a new session, or falls back to another revision.
-      const refused = new Refusal('upstream_refused', `the server answered with HTTP status ${status}.`);
-      return this.fail(refused, status < 500 ? { status, headers: this.#headers } : undefined);
+      return request.finish({ refusal, upstreamStatus: status < 500 ? { status, headers } : undefined });
     }
-    if (status < 400 && !this.answered && request.method === 'POST' && !this.cancelled)
-      return this.fail(UNREADABLE);
-    if (status < 400 && !bytes && body.length > 0 && request.method === 'GET') return this.fail(UNREADABLE);
-    this.#finish(this.cancelled ? 'cancelled' : 'upstream_error');
-    reply.send(status, this.#headers, bytes);
+    const isUnreadable = verb === 'POST' ? is === 'forwarded' : verb === 'GET' && this.#body && !body;
+    request.finish(status < 400 && isUnreadable ? { refusal: UNREADABLE } : { status, headers, body });
   }
 
   #filter(bytes: Buffer): Filtered | undefined {
-    const { visit, call, seals } = this;
-    const { access, route } = viewerNow(this.#services.settings(), visit) ?? visit;
-    const reader = { access, route, session: this.#session, seals, stateless: isStateless(visit), call };
-    const filtered = this.#lists.filter(bytes, reader, visit.message);
+    const { context } = this.#request;
+    const { access, route, message } = context;
+    const { seals, lists } = this.#parts;
+    const call = this.#call;
+    const recipient = { access, route, session: this.#session, seals, stateless: isStateless(context), call };
+    const filtered = lists.filter(bytes, recipient, message);
     const answer = filtered?.answer;
-    if (answer && !this.answered && answer.id === (call?.requestId ?? visit.message?.id)) {
-      this.answered = true;
-      this.#attempt?.settle(answer.failure, visit.reply, answer.code);
-    }
+    if (answer && answer.id === (call?.requestId ?? message?.id)) this.#request.answered(answer);
     return filtered;
   }
 
-  #followSession(given: string | string[] | undefined): void {
-    const { access, session, request } = this.visit;
-    const { supervision } = this.#services;
-    const succeeded = this.#status < 300;
+  /** Opens or closes the session's run, and gives the sealed id that the client is to see. */
+  #followSession({ status, session: given }: AnswerHead): string | undefined {
+    const { context } = this.#request;
+    const { access, session, incoming } = context;
+    const { services, seals } = this.#parts;
+    const succeeded = status < 300;
     // A server that has no GET route answers that with 404 too.
-    const ended =
-      request.method === 'DELETE'
-        ? succeeded || this.#status === 404
-        : request.method === 'POST' && this.#status === 404;
-    if (session && ended) supervision.close(access, session);
-    if (typeof given !== 'string' || !succeeded || isStateless(this.visit)) return;
-    if (given !== session?.id) this.#session = supervision.open(access, given);
-    const sealed =
-      this.#session && this.#session !== session
-        ? this.seals.sealSession(access, this.#session)
-        : headerOf(this.visit, 'mcp-session-id');
-    if (sealed) this.#headers.push('mcp-session-id', sealed);
+    const ended = incoming.verb !== 'GET' && (status === 404 || (succeeded && incoming.verb === 'DELETE'));
+    if (session && ended) services.supervision.close(access, session);
+    if (given === undefined || !succeeded || isStateless(context)) return undefined;
+    if (given === session?.id) return headerOf(context, 'mcp-session-id');
+    this.#session = services.supervision.open(access, given);
+    return seals.sealSession(access, this.#session);
   }
 }

@@ -1,5 +1,5 @@
 import { MINUTE, SECOND } from '../../core/clock.ts';
-import type { Clock } from '../../core/clock.ts';
+import type { Monotonic } from '../../core/clock.ts';
 import { keyPer } from '../../core/collections/key-per.ts';
 import { principalKey } from '../../core/principal.ts';
 import type { Actor } from '../../core/principal.ts';
@@ -11,7 +11,8 @@ class Usage {
   requests = 0;
   streams = 0;
   bytes = 0;
-  minuteEndsAt = 0;
+  seenAt = 0;
+  minuteEndsAt = -Infinity;
   requestsThisMinute = 0;
   denialsThisMinute = 0;
 }
@@ -27,50 +28,50 @@ export const OUT_OF_MEMORY = tooMany('large messages under way');
 export class Lease {
   #kind: 'requests' | 'streams' | undefined = 'requests';
   readonly #bytes = { request: 0, answer: 0 };
-  private readonly usage: Usage;
-  private readonly limits: Limits;
+  readonly #usage: Usage;
+  readonly #limits: Limits;
 
   constructor(usage: Usage, limits: Limits) {
-    this.usage = usage;
-    this.limits = limits;
+    this.#usage = usage;
+    this.#limits = limits;
     usage.requests++;
     usage.requestsThisMinute++;
   }
 
-  check(now: number): Refusal | undefined {
-    const { usage, limits } = this;
+  check(): Refusal | undefined {
+    const [usage, limits] = [this.#usage, this.#limits];
     if (usage.requestsThisMinute > limits.requestsPerMinute)
-      return tooMany('requests this minute', usage.minuteEndsAt - now);
+      return tooMany('requests this minute', usage.minuteEndsAt - usage.seenAt);
     return usage.requests > limits.requestsInFlight ? tooMany('requests in flight') : undefined;
   }
 
   /** Counts the request as a stream from here on. */
   becomeStream(): Refusal | undefined {
-    if (this.usage.streams >= this.limits.streams) return tooMany('open streams');
+    if (this.#usage.streams >= this.#limits.streams) return tooMany('open streams');
     if (this.#kind !== 'requests') return undefined;
     this.#kind = 'streams';
-    this.usage.requests--;
-    this.usage.streams++;
+    this.#usage.requests--;
+    this.#usage.streams++;
     return undefined;
   }
 
   /** Says how much is now held for one direction, and whether that fits. */
   holds(part: 'request' | 'answer', bytes: number): boolean {
     if (!this.#kind) return true;
-    this.usage.bytes += bytes - this.#bytes[part];
+    this.#usage.bytes += bytes - this.#bytes[part];
     this.#bytes[part] = bytes;
-    return this.usage.bytes <= this.limits.memory;
+    return this.#usage.bytes <= this.#limits.memory;
   }
 
   /** Counts a denial, and says whether it still gets a record of its own. */
   mayRecordDenial(): boolean {
-    return ++this.usage.denialsThisMinute <= this.limits.denialsPerMinute;
+    return ++this.#usage.denialsThisMinute <= this.#limits.denialsPerMinute;
   }
 
   release(): void {
     if (!this.#kind) return;
-    this.usage.bytes -= this.#bytes.request + this.#bytes.answer;
-    this.usage[this.#kind]--;
+    this.#usage.bytes -= this.#bytes.request + this.#bytes.answer;
+    this.#usage[this.#kind]--;
     this.#kind = undefined;
   }
 }
@@ -78,9 +79,9 @@ export class Lease {
 /** Limits each principal, so that one of them cannot starve the others. */
 export class CallerLimits {
   readonly #usage = new Map<string, Usage>();
-  readonly #clock: Clock;
+  readonly #clock: Monotonic;
 
-  constructor(clock: Clock) {
+  constructor(clock: Monotonic) {
     this.#clock = clock;
   }
 
@@ -91,11 +92,9 @@ export class CallerLimits {
     return count;
   }
 
-  shareFor(actor: Actor, limits: Limits): Lease {
-    const key = keyOf(actor);
-    let usage = this.#usage.get(key);
-    if (!usage) this.#usage.set(key, (usage = new Usage()));
-    const now = this.#clock();
+  leaseFor(actor: Actor, limits: Limits): Lease {
+    const usage = this.#usage.getOrInsertComputed(keyOf(actor), () => new Usage());
+    const now = (usage.seenAt = this.#clock());
     if (now >= usage.minuteEndsAt) {
       usage.minuteEndsAt = now + MINUTE;
       usage.requestsThisMinute = usage.denialsThisMinute = 0;

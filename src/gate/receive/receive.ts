@@ -1,96 +1,55 @@
-import { randomId } from '../../core/random-id.ts';
 import { Refusal } from '../../core/refusal.ts';
 import { checkRouting } from '../../mcp/eras.ts';
 import type { RoutingHeaders } from '../../mcp/eras.ts';
-import type { Message } from '../../mcp/message.ts';
+import { readMessage } from '../../mcp/message.ts';
+import type { Message, Unreadable } from '../../mcp/message.ts';
 import { BODILESS, intentOf } from '../../mcp/methods.ts';
-import type { Access } from '../../policy/evaluate/access.ts';
-import type { Refused } from '../reply/refusals.ts';
-import { collectBody, parseBody } from './body.ts';
-import type { Seals } from '../seals/seals.ts';
-import type { GateServices } from '../services.ts';
-import { headerOf, isStateless, under, verifyAgain } from '../request/context.ts';
-import type { IncomingRequest, RequestContext } from '../request/context.ts';
+import { NO_ACCESS } from '../../policy/evaluate/authorize.ts';
+import { OUT_OF_MEMORY } from '../limits/caller-limits.ts';
+import { isStateless } from '../request/context.ts';
+import type { RequestContext } from '../request/context.ts';
+import type { InFlightRequest } from '../request/in-flight-request.ts';
 
-/** A request from a known caller that is refused before it is a whole `Visit`. */
-export interface Rejection extends Refused, Pick<RequestContext, 'id' | 'share'> {
-  readonly access: Access;
-  readonly refusal: Refusal;
-  readonly intent?: undefined;
-  readonly run?: undefined;
+/** The body of a caller with no permission here is read only to name, and to record, what is refused. */
+const UNADMITTED_LIMIT = 64 * 1024;
+const WRONG_VERB = new Refusal('http_method_not_allowed', 'use POST, GET or DELETE.');
+
+/** Reads a request's message, and finds the upstream that it is for and what it asks of that. */
+export async function receive(request: InFlightRequest): Promise<Refusal | undefined> {
+  const { incoming, lease } = request.context;
+  const limited = lease.check();
+  if (limited) return limited;
+  const read = incoming.verb === 'POST' ? await readBody(request.context) : undefined;
+  const { context } = request;
+  if (read && 'refusal' in read) {
+    request.learn({ ...context, requestId: read.id });
+    return read.refusal;
+  }
+  const { route, message } = context.endpoint.resolve(read);
+  const access = context.settings.policy.accessOf(context.token.identity, route.name);
+  const asked =
+    checkRouting(incoming.headers as RoutingHeaders, read) ??
+    (message ? intentOf(message, isStateless(context)) : (BODILESS[incoming.verb] ?? WRONG_VERB));
+  const intent = asked instanceof Refusal ? context.intent : asked;
+  request.learn({ ...context, route, access, message, requestId: message?.id, intent });
+  return asked instanceof Refusal ? asked : undefined;
 }
 
-const WRONG_METHOD = new Refusal('http_method_not_allowed', 'use POST, GET or DELETE.');
-const UNKNOWN_SESSION = new Refusal('unknown_session', 'there is no such session, so start a new one.');
-const ROUTE_CHANGED = new Refusal('shutting_down', 'this server was moved or removed a moment ago.');
-const CONTROLS_UNKNOWN = new Refusal('store_unavailable', 'the gateway cannot read its state yet.');
-
-/** Reads a request: its message, what that asks for, and the session and run that it belongs to. */
-export async function receive(
-  arrival: IncomingRequest,
-  { token, access: accessAtArrival, share }: Pick<RequestContext, 'token' | 'access' | 'share'>,
-  seals: Seals,
-  services: GateServices,
-): Promise<RequestContext | Rejection> {
-  const { request, reply, route } = arrival;
-  const { supervision } = services;
-  const id = randomId();
-  let message: Message | undefined;
-  const reject = (refusal: Refusal, known: Refused['message'] = message): Rejection => ({
-    ...arrival,
-    id,
-    access: accessAtArrival,
-    share,
-    refusal,
-    message: known,
+async function readBody({
+  incoming,
+  access,
+  lease,
+  settings,
+}: RequestContext): Promise<Message | Unreadable> {
+  const { limits } = settings;
+  const bytes = await incoming.readBody((size) => {
+    if (!access.admitted && size > Math.min(UNADMITTED_LIMIT, limits.requestSize)) return NO_ACCESS;
+    if (size > limits.requestSize)
+      return new Refusal('request_too_large', `the body may have at most ${limits.requestSize} bytes.`);
+    return lease.holds('request', size) ? undefined : OUT_OF_MEMORY;
   });
-
-  const limited = share.check(services.clock());
-  if (limited) return reject(limited);
-  if (request.method === 'POST') {
-    const bytes = await collectBody(arrival, share, accessAtArrival.admitted);
-    if (bytes instanceof Refusal) return reject(bytes);
-    const read = parseBody(bytes, arrival, share);
-    if ('refusal' in read) return reject(read.refusal, { id: read.id });
-    message = read;
-  }
-  const intent =
-    checkRouting(request.headers as RoutingHeaders, message) ??
-    (message ? intentOf(message, isStateless(arrival)) : (BODILESS[request.method ?? ''] ?? WRONG_METHOD));
-  if (intent instanceof Refusal) return reject(intent);
-  if (!supervision.ready) return reject(CONTROLS_UNKNOWN);
-
-  // A body can take its time, so the settings are those in force now that it is here.
-  const settings = services.settings();
-  const current = settings === arrival.settings ? token : await verifyAgain(settings, arrival);
-  if (current instanceof Refusal) return reject(current);
-  const viewer =
-    settings === arrival.settings ? { route, access: accessAtArrival } : under(settings, route, current);
-  if (!viewer) return reject(ROUTE_CHANGED);
-  const { access } = viewer;
-
-  const sealed = isStateless(arrival) ? undefined : headerOf(arrival, 'mcp-session-id');
-  const session = sealed === undefined ? undefined : seals.openSession(access, sealed);
-  if (sealed !== undefined && !session) return reject(UNKNOWN_SESSION);
-
-  const hasRun = access.admitted && (session ?? intent.method.call ?? intent.method.cancels);
-  const run = hasRun ? await supervision.touchRun(access, session) : '';
-  if (session && supervision.hasEnded(session)) {
-    // An agent that was stopped is told so, where a 404 would only make it start again.
-    if (!intent.method.call || access.halted()?.reason !== 'stopped') return reject(UNKNOWN_SESSION);
-  }
-  return {
-    id,
-    request,
-    reply,
-    route: viewer.route,
-    settings,
-    token: current,
-    access,
-    share,
-    message,
-    intent,
-    session,
-    run,
-  };
+  if (bytes instanceof Refusal) return { refusal: bytes };
+  const message = readMessage(bytes, limits);
+  if ('refusal' in message || lease.holds('request', message.weight)) return message;
+  return { refusal: OUT_OF_MEMORY, id: message.id };
 }

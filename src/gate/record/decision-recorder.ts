@@ -1,7 +1,6 @@
-import type { AuditEntry } from '../../core/audit-entry.ts';
+import type { AttemptEntry, AuditEntry, Outcome } from '../../core/audit-entry.ts';
 import { capabilityLabel } from '../../core/capability.ts';
-import type { Capability } from '../../core/capability.ts';
-import { SECOND } from '../../core/clock.ts';
+import { MINUTE, SECOND } from '../../core/clock.ts';
 import { describeError } from '../../core/log.ts';
 import { macWith } from '../../core/mac.ts';
 import type { Actor } from '../../core/principal.ts';
@@ -10,13 +9,27 @@ import type { AuthorizedCall } from '../../policy/evaluate/evaluate.ts';
 import type { Obligations } from '../../policy/evaluate/obligations.ts';
 import type { CallSpan } from '../../telemetry/tracing.ts';
 import { answerRefusal } from '../reply/refusals.ts';
-import { Attempt } from './attempt.ts';
-import { Entries } from './entries.ts';
-import type { Denied } from './entries.ts';
-import { LiveNote } from '../seals/seals.ts';
-import type { GateServices } from '../services.ts';
 import { argumentsOf } from '../request/context.ts';
 import type { IncomingRequest, RequestContext } from '../request/context.ts';
+import { LiveNote } from '../seals/seals.ts';
+import type { CallNote } from '../seals/seals.ts';
+import type { GateServices } from '../services.ts';
+import type { Endpoint } from '../settings.ts';
+import { Entries } from './entries.ts';
+
+/** A call whose `attempt` is on record. It gets exactly one outcome. */
+export interface Attempt {
+  readonly entry: AttemptEntry;
+  readonly note: CallNote;
+  readonly span: CallSpan | undefined;
+  readonly startedAt: number;
+}
+
+export interface CallResult {
+  readonly failure: string | undefined;
+  /** That of the upstream's JSON-RPC error. */
+  readonly code?: number | undefined;
+}
 
 const AUDIT_UNAVAILABLE = new Refusal(
   'audit_unavailable',
@@ -25,83 +38,121 @@ const AUDIT_UNAVAILABLE = new Refusal(
 const HOOK_DENIED = new Refusal('hook_denied', 'the gateway refused this call.');
 
 const COUNT_INTERVAL = 5 * SECOND;
+/** A client that means to resume a stream does so within seconds. */
+const RESUMPTION_WAIT = MINUTE;
 
-/** Each decision ends here, and becomes its answer, its audit record, its metric and its span. */
-export class Ledger {
+/** Turns each decision into its audit record, its metric and its span, and tells `onDecision`. */
+export class DecisionRecorder {
+  readonly #services: GateServices;
   readonly #entries: Entries;
-  readonly #detached = new Map<string, Attempt>();
+  readonly #detached = new Map<string, { attempt: Attempt; timer: NodeJS.Timeout }>();
   readonly #counts = new Map<string, AuditEntry>();
   readonly #timer = setInterval(() => this.#writeCounts(), COUNT_INTERVAL).unref();
-  readonly #services: GateServices;
 
   constructor(services: GateServices) {
     this.#services = services;
     this.#entries = new Entries(macWith(services.keyring.keys('arguments digest')[0]));
   }
 
-  /** For a caller who is not known. Anyone can send these, so they are only counted. */
-  turnAway(arrival: IncomingRequest, refusal: Refusal): void {
-    this.#services.metrics.decision(arrival.route.name, refusal.reason);
-    this.#count(arrival, refusal);
-    answerRefusal(arrival, refusal);
+  /** Anyone can send a request without a good token, so these are only counted. */
+  rejectUnauthenticated(incoming: IncomingRequest, endpoint: Endpoint, refusal: Refusal): void {
+    this.#services.metrics.decision(endpoint.name, refusal.reason);
+    this.#count(endpoint.name, refusal);
+    answerRefusal({ incoming, endpoint }, refusal);
   }
 
-  async deny(denied: Denied, refusal: Refusal): Promise<void> {
-    const { audit, supervision, metrics, onDecision } = this.#services;
-    const capability = refusal.particulars.capability ?? denied.intent?.capabilities[0];
-    metrics.decision(denied.route.name, refusal.reason);
-    if (denied.intent?.method.call) this.#trace(denied)?.refuse(refusal.reason);
-    if (onDecision) await this.#announce(denied, capability, refusal);
-    if (audit.healthy && denied.share.mayRecordDenial()) {
-      const entry = this.#entries.denial(denied, refusal);
+  /** For a request that was not forwarded. Where it `hasAttempt`, that attempt's outcome is its record. It never rejects. */
+  async deny(context: RequestContext, refusal: Refusal, hasAttempt: boolean): Promise<void> {
+    const { audit, supervision, metrics, onDecision, log } = this.#services;
+    const { route, intent, lease, access, run } = context;
+    try {
+      metrics.decision(route.name, refusal.reason);
+      if (intent.method.call && !hasAttempt) this.#trace(context)?.refuse(refusal.reason);
+      if (onDecision) await this.#announce(context, refusal);
+      if (hasAttempt) return;
+      if (!audit.healthy || !lease.mayRecordDenial())
+        return this.#count(route.name, refusal, access.principal, run);
+      const entry = this.#entries.denial(context, refusal);
       supervision.recordCall(entry);
       await audit.append(entry);
-    } else this.#count(denied, refusal, denied.access.principal, denied.run);
-    answerRefusal(denied, refusal);
+    } catch (error) {
+      log.error({ upstream: route.name, error: describeError(error) }, 'a refusal was only counted');
+      this.#count(route.name, refusal, access.principal, run);
+    }
   }
 
   /** Resolves once the attempt is durable. */
   async attempt(
-    visit: RequestContext,
+    context: RequestContext,
     call: AuthorizedCall,
     obligations: Obligations,
     approvedBy: Actor | undefined,
   ): Promise<Attempt | Refusal> {
-    const { audit, metrics, onDecision } = this.#services;
-    if (onDecision && !(await this.#announce(visit, call.capability, undefined))) return HOOK_DENIED;
-    const entry = this.#entries.attempt(visit, call, obligations, approvedBy);
+    const { audit, onDecision } = this.#services;
+    if (onDecision && !(await this.#announce(context, undefined))) return HOOK_DENIED;
+    const entry = this.#entries.attempt(context, call, obligations, approvedBy);
     try {
       await audit.require(entry);
     } catch {
       return AUDIT_UNAVAILABLE;
     }
-    metrics.decision(visit.route.name, undefined);
-    const note = new LiveNote(visit.id, visit.message?.id ?? '', approvedBy, call);
-    return new Attempt(entry, note, this.#trace(visit), this.#services, this.#detached);
+    const note = new LiveNote(context.id, context.requestId ?? '', approvedBy, call);
+    return { entry, note, span: this.#trace(context), startedAt: performance.now() };
   }
 
-  /** For a call that is refused after all, when its attempt is already on record. */
-  withdraw(visit: RequestContext, attempt: Attempt, refusal: Refusal): void {
-    attempt.settle(refusal.reason, visit.reply);
-    answerRefusal(visit, refusal);
+  /** A call counts as allowed only once it is forwarded. */
+  allowed({ route }: RequestContext): void {
+    this.#services.metrics.decision(route.name, undefined);
+  }
+
+  upstreamFailed({ route }: RequestContext, { reason }: Refusal): void {
+    if (reason.startsWith('upstream_')) this.#services.metrics.upstreamError(route.name, reason);
+  }
+
+  /** Gives a promise only where the answer must wait for the record. */
+  conclude({ entry, span, startedAt }: Attempt, { failure, code }: CallResult): Promise<void> | undefined {
+    const { audit, supervision, metrics } = this.#services;
+    const elapsed = performance.now() - startedAt;
+    const durationMs = Math.round(elapsed * 10) / 10;
+    const outcome: Outcome = { event: failure ? 'failure' : 'success', reason: failure, durationMs };
+    supervision.recordCall(entry, outcome);
+    metrics.callEnded(entry.upstream, entry.kind, outcome, elapsed);
+    span?.end(failure, code);
+    return audit.conclude(entry, outcome);
+  }
+
+  /** The call's stream broke, but it runs on, and its client can fetch the result with `Last-Event-ID`. */
+  awaitResumption(attempt: Attempt): void {
+    const { callId } = attempt.entry;
+    const timer = setTimeout(() => this.#giveUp(callId), RESUMPTION_WAIT).unref();
+    this.#detached.set(callId, { attempt, timer });
   }
 
   /** The attempt of a call whose stream is being resumed, if this replica still waits for its outcome. */
   resume(callId: string): Attempt | undefined {
-    return this.#detached.get(callId)?.reattach();
+    const detached = this.#detached.get(callId);
+    this.#detached.delete(callId);
+    clearTimeout(detached?.timer);
+    return detached?.attempt;
   }
 
   close(): void {
     clearInterval(this.#timer);
-    for (const attempt of this.#detached.values()) attempt.settle('disconnected');
+    for (const callId of this.#detached.keys()) this.#giveUp(callId);
     this.#writeCounts();
   }
 
-  #trace({ request, route, message, intent, access }: RequestContext): CallSpan | undefined {
+  #giveUp(callId: string): void {
+    const attempt = this.resume(callId);
+    if (attempt) void this.conclude(attempt, { failure: 'disconnected' });
+  }
+
+  #trace({ incoming, route, message, intent, access }: RequestContext): CallSpan | undefined {
+    const { tracer } = this.#services;
     const [capability] = intent.capabilities;
-    if (!message || !capability) return undefined;
-    return this.#services.tracer?.begin({
-      headers: request.headers,
+    if (!tracer || !message || !capability) return undefined;
+    return tracer.begin({
+      headers: incoming.headers,
       message,
       capability,
       upstream: route.name,
@@ -109,20 +160,18 @@ export class Ledger {
     });
   }
 
-  async #announce(
-    denied: Denied,
-    capability: Capability | undefined,
-    refusal: Refusal | undefined,
-  ): Promise<boolean> {
+  async #announce(context: RequestContext, refusal: Refusal | undefined): Promise<boolean> {
+    const { access, route, message, intent } = context;
+    const capability = refusal?.particulars.capability ?? intent.capabilities[0];
     try {
       await this.#services.onDecision?.({
         allowed: !refusal,
         reason: refusal?.reason,
-        principal: denied.access.principal,
-        upstream: denied.route.name,
-        method: denied.message?.method,
+        principal: access.principal,
+        upstream: route.name,
+        method: message?.method,
         capability: capability && capabilityLabel(capability),
-        arguments: denied.intent?.method.call && argumentsOf(denied),
+        arguments: intent.method.call && argumentsOf(context),
       });
       return true;
     } catch (error) {
@@ -131,9 +180,9 @@ export class Ledger {
     }
   }
 
-  #count({ route }: IncomingRequest, { reason }: Refusal, actor?: Actor, run?: string): void {
+  #count(upstream: string, { reason }: Refusal, actor?: Actor, run?: string): void {
     const { issuer, sub, email, client } = actor ?? {};
-    const key = `${route.name} ${reason} ${issuer} ${sub}`;
+    const key = `${upstream} ${reason} ${issuer} ${sub}`;
     const count = (this.#counts.get(key)?.count ?? 0) + 1;
     this.#counts.set(key, {
       event: 'denied',
@@ -142,7 +191,7 @@ export class Ledger {
       sub,
       email,
       client,
-      upstream: route.name,
+      upstream,
       reason,
       count,
     });

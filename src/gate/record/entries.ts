@@ -8,19 +8,14 @@ import { recordingOf } from '../../policy/evaluate/evaluate.ts';
 import type { AuthorizedCall } from '../../policy/evaluate/evaluate.ts';
 import { requirementFrom } from '../../policy/compile/capability-table.ts';
 import type { Obligations } from '../../policy/evaluate/obligations.ts';
-import type { Refused } from '../reply/refusals.ts';
-import type { Rejection } from '../receive/receive.ts';
 import { argumentsOf } from '../request/context.ts';
 import type { RequestContext } from '../request/context.ts';
 
-/** A known caller's request: a whole visit, or as much of one as could be read. */
-export type Denied = RequestContext | Rejection;
-
-/** A caller chooses these, and a denial costs nothing, so only so much of them is kept. */
+/** A caller chooses a denial's names and arguments, and can be denied at will, so a record keeps only so much. */
 const MAX_NAME = 512;
 const MAX_DENIED_ARGUMENTS = 4096;
 
-/** Words the audit entries of calls and denials. */
+/** Builds the audit entries of calls and denials. */
 export class Entries {
   readonly #digestOf: Mac;
 
@@ -29,23 +24,23 @@ export class Entries {
   }
 
   attempt(
-    visit: RequestContext,
+    context: RequestContext,
     call: AuthorizedCall,
     obligations: Obligations,
     approvedBy: Actor | undefined,
   ): AttemptEntry {
-    const { issuer, sub, email, domain, client } = visit.access.principal;
-    const { digest, text } = this.#arguments(visit, call, obligations);
+    const { issuer, sub, email, domain, client } = context.access.principal;
+    const { digest, text } = this.#arguments(context, call, obligations);
     return {
       event: 'attempt',
-      callId: visit.id,
-      run: visit.run,
+      callId: context.id,
+      run: context.run,
       issuer,
       sub,
       email,
       domain,
       client,
-      upstream: visit.route.name,
+      upstream: context.route.name,
       kind: call.capability.kind,
       capability: capabilityLabel(call.capability),
       permission: call.requirement.permission,
@@ -56,15 +51,15 @@ export class Entries {
     };
   }
 
-  denial(denied: Denied, refusal: Refusal): AuditEntry {
+  denial(denied: RequestContext, refusal: Refusal): AuditEntry {
     const { access, route, message, run } = denied;
     const { issuer, sub, email, domain, client } = access.principal;
-    const { detail, decidedBy, capability = denied.intent?.capabilities[0] } = refusal.particulars;
+    const { detail, decidedBy, capability = denied.intent.capabilities[0] } = refusal.particulars;
     const requirement = capability && access.tables[capability.kind].requirementOf(capability);
-    const priced = typeof requirement === 'object' ? requirement : undefined;
+    const declared = typeof requirement === 'object' ? requirement : undefined;
 
-    const call = denied.intent?.method.call &&
-      capability && { access, capability, requirement: priced ?? UNPRICED, args: argumentsOf(denied) };
+    const call = denied.intent.method.call &&
+      capability && { access, capability, requirement: declared ?? UNDECLARED, args: argumentsOf(denied) };
     const recording = call ? recordingOf(call) : undefined;
     const args = call && recording ? this.#arguments(denied, call, recording) : undefined;
     return {
@@ -80,7 +75,7 @@ export class Entries {
       method: message?.method?.slice(0, MAX_NAME),
       kind: capability?.kind,
       capability: capability && capabilityLabel(capability).slice(0, MAX_NAME),
-      permission: priced?.permission,
+      permission: declared?.permission,
       resource: recording?.resource,
       reason: refusal.reason,
       detail,
@@ -91,7 +86,7 @@ export class Entries {
   }
 
   #arguments(
-    { settings }: Refused,
+    { settings }: RequestContext,
     { args }: AuthorizedCall,
     { auditArguments }: Pick<Obligations, 'auditArguments'>,
   ) {
@@ -101,7 +96,7 @@ export class Entries {
   }
 }
 
-const UNPRICED = requirementFrom([], []);
+const UNDECLARED = requirementFrom([], []);
 
 /** `refused` is for a person's no, or for nobody answering. */
 function eventOf({ reason, particulars }: Refusal): AuditEvent {

@@ -1,36 +1,31 @@
 import { SECOND } from '../../core/clock.ts';
 import { REASONS } from '../../core/reasons.ts';
 import type { Refusal } from '../../core/refusal.ts';
-import type { RequestId } from '../../mcp/message.ts';
-import type { Access } from '../../policy/evaluate/access.ts';
-import { isStateless } from '../request/context.ts';
-import type { IncomingRequest } from '../request/context.ts';
+import { expectsAnswer, isStateless } from '../request/context.ts';
+import type { RequestContext } from '../request/context.ts';
+import { METADATA_PATH } from '../settings.ts';
 
 /** As much as is known of the request that is refused. */
-export interface Refused extends IncomingRequest {
-  readonly access?: Access;
-  readonly message?:
-    | { readonly id?: RequestId | undefined; readonly method?: string | undefined }
-    | undefined;
-}
+type Refused = Pick<RequestContext, 'incoming' | 'endpoint'> & Partial<RequestContext>;
 
 /** An upstream's own status and headers, which stand in for those of the reason. */
-export interface PassedOn {
+export interface UpstreamStatus {
   readonly status: number;
   readonly headers: readonly string[];
 }
 
 /** The one place where a refusal becomes HTTP and JSON-RPC. */
-export function answerRefusal(refused: Refused, refusal: Refusal, passedOn?: PassedOn): void {
-  const { status, headers } = passedOn ?? {
+export function answerRefusal(refused: Refused, refusal: Refusal, upstreamStatus?: UpstreamStatus): void {
+  const { status, headers } = upstreamStatus ?? {
     status: statusOf(refused, refusal),
     headers: headersOf(refused, refusal),
   };
-  const { reply, message, access } = refused;
+  const { incoming, message, requestId = null, access } = refused;
+  const { reply } = incoming;
   const { code, error, readable, concealed } = REASONS[refusal.reason];
   const reason = concealed ? 'policy_denied' : refusal.reason;
   const text = `${reason}: ${refusal.message}`;
-  const isRequest = message?.method !== undefined && message.id !== undefined;
+  const isRequest = expectsAnswer(message);
 
   const detail = concealed && access?.principal.can('*') ? refusal.reason : undefined;
   const outcome =
@@ -45,8 +40,8 @@ export function answerRefusal(refused: Refused, refusal: Refusal, passedOn?: Pas
         }
       : { error: { code, message: text, data: { error, reason, detail, ...refusal.particulars.data } } };
   // On a stream, an error without an id would answer nothing.
-  if (reply.streaming && !isRequest) return reply.end();
-  const body = Buffer.from(JSON.stringify({ jsonrpc: '2.0', id: message?.id ?? null, ...outcome }));
+  if (reply.streaming && !isRequest) return reply.send(status, headers);
+  const body = Buffer.from(JSON.stringify({ jsonrpc: '2.0', id: requestId, ...outcome }));
   reply.send(status === 200 && !isRequest ? 400 : status, headers, body);
 }
 
@@ -54,10 +49,10 @@ function statusOf(refused: Refused, { reason, particulars }: Refusal): number {
   const { status, concealed } = REASONS[reason];
   // Before 2026-07-28, a 404 tells the client that its session is lost.
   if (reason === 'method_not_found') return isStateless(refused) ? status : 200;
-  return concealed && particulars.capability && refused.route.refusals === 'in-band' ? 200 : status;
+  return concealed && particulars.capability && refused.endpoint.refusals === 'in-band' ? 200 : status;
 }
 
-function headersOf({ route }: IncomingRequest, refusal: Refusal): string[] {
+function headersOf({ endpoint }: Refused, refusal: Refusal): string[] {
   const { reason, particulars } = refusal;
   if (reason === 'missing_token' || reason === 'invalid_token' || reason === 'insufficient_scope') {
     // RFC 6750 section 3.1: a request that tried no token gets no error code.
@@ -65,8 +60,8 @@ function headersOf({ route }: IncomingRequest, refusal: Refusal): string[] {
     const parameters = {
       error: tried ? reason : '',
       error_description: tried ? refusal.message.replaceAll(/[^ !#-[\]-~]/g, '') : '',
-      scope: (particulars.scopes ?? route.scopes).filter((scope) => scope !== 'offline_access').join(' '),
-      resource_metadata: route.metadataUrl,
+      scope: (particulars.scopes ?? endpoint.scopes).filter((scope) => scope !== 'offline_access').join(' '),
+      resource_metadata: new URL(METADATA_PATH + endpoint.path, endpoint.resource).href,
     };
     const given = Object.entries(parameters).filter(([, value]) => value);
     return ['www-authenticate', `Bearer ${given.map(([name, value]) => `${name}="${value}"`).join(', ')}`];

@@ -1,4 +1,4 @@
-import type { IncomingMessage } from 'node:http';
+import type { IncomingHttpHeaders } from 'node:http';
 import { KINDS } from '../../core/capability.ts';
 import { isObject } from '../../core/json.ts';
 import type { JsonObject } from '../../core/json.ts';
@@ -6,84 +6,89 @@ import type { Actor } from '../../core/principal.ts';
 import type { Refusal } from '../../core/refusal.ts';
 import type { Token } from '../../identity/tokens.ts';
 import { STATELESS_VERSION } from '../../mcp/eras.ts';
-import type { Message } from '../../mcp/message.ts';
+import type { Message, RequestId } from '../../mcp/message.ts';
 import type { Intent } from '../../mcp/methods.ts';
 import type { Access } from '../../policy/evaluate/access.ts';
 import type { Session } from '../../supervision/supervision.ts';
 import type { Sender } from '../../upstream/upstream.ts';
-import type { Reply } from '../reply/reply.ts';
-import type { Route, Settings } from '../settings.ts';
 import type { Lease } from '../limits/caller-limits.ts';
+import type { Reply } from '../reply/reply.ts';
+import type { Endpoint, Route, Settings } from '../settings.ts';
 
-/** A request on an upstream's path. Nothing is known of its sender yet. */
+/** A request as a client made it, over HTTP or any other way. Nothing is known of its sender yet. */
 export interface IncomingRequest {
-  readonly request: IncomingMessage;
+  readonly verb: string;
+  readonly headers: IncomingHttpHeaders;
   readonly reply: Reply;
-  readonly route: Route;
-  readonly settings: Settings;
+  /** `check` is told the least size that the body is known to have, whenever that grows. */
+  readBody(check: (size: number) => Refusal | undefined): Buffer | Refusal | Promise<Buffer | Refusal>;
 }
 
-/** A request whose token is good and whose message has been read. */
-export interface RequestContext extends IncomingRequest {
+/** What is known of a request whose token is good. It is replaced whole as more is learnt. */
+export interface RequestContext {
   /** Its `callId` in the audit trail. */
   readonly id: string;
+  readonly incoming: IncomingRequest;
+  readonly settings: Settings;
+  readonly endpoint: Endpoint;
+  readonly route: Route;
   readonly token: Token;
   readonly access: Access;
-  readonly share: Lease;
-  /** Absent for GET and DELETE. */
+  readonly lease: Lease;
+  /** Absent for GET and DELETE, and until the body has been read. */
   readonly message: Message | undefined;
+  /** The message's id, which may be known even where the message is refused as unreadable. */
+  readonly requestId: RequestId | undefined;
   readonly intent: Intent;
   readonly session: Session | undefined;
   /** Empty for a request that belongs to no run, such as a listing without a session. */
   readonly run: string;
 }
 
-/** A caller on a route, which is all that a permission check needs. */
-export type Viewer = Pick<RequestContext, 'access' | 'route'>;
+/** A caller on an upstream, which is all that a permission check needs. */
+export type CallerOnRoute = Pick<RequestContext, 'access' | 'route'>;
 
-export function headerOf({ request }: IncomingRequest, name: string): string | undefined {
-  const value = request.headers[name];
+export function headerOf({ incoming }: Pick<RequestContext, 'incoming'>, name: string): string | undefined {
+  const value = incoming.headers[name];
   return typeof value === 'string' ? value : undefined;
 }
 
-export function isStateless(arrival: IncomingRequest): boolean {
-  return headerOf(arrival, 'mcp-protocol-version') === STATELESS_VERSION;
+export function isStateless(context: Pick<RequestContext, 'incoming'>): boolean {
+  return headerOf(context, 'mcp-protocol-version') === STATELESS_VERSION;
 }
 
-export function argumentsOf({ message }: Pick<RequestContext, 'message'>): JsonObject {
+/** A JSON-RPC request, as against a notification or an answer. */
+export const expectsAnswer = (message: Message | undefined) =>
+  message?.method !== undefined && message.id !== undefined;
+
+export function argumentsOf({ message }: RequestContext): JsonObject {
   const args = message?.params.arguments;
   return isObject(args) ? args : {};
 }
 
-/** The same route and caller under other settings. `undefined` if a reload has removed or moved the upstream. */
-export function under(settings: Settings, { path, name, upstream }: Route, token: Token): Viewer | undefined {
-  const route = settings.routes.get(path);
-  if (route?.name !== name || route.upstream.options.url !== upstream.options.url) return undefined;
-  return { route, access: settings.policy.accessOf(token.identity, name) };
-}
-
-/** The visit itself, for as long as nothing has changed. */
-export function viewerNow(settings: Settings, visit: RequestContext): Viewer | undefined {
-  return settings === visit.settings ? visit : under(settings, visit.route, visit.token);
-}
-
-export function verifyAgain(
-  { tokens, routes }: Settings,
-  { request, route }: IncomingRequest,
-): Promise<Token | Refusal> {
-  return tokens.verify(request.headers.authorization, (routes.get(route.path) ?? route).audiences);
-}
-
-export function senderOf({ access, request, token }: RequestContext): Sender {
+/** The same request under other settings. `undefined` if a reload has removed or moved its upstream. */
+export function under(settings: Settings, context: RequestContext, token: Token): RequestContext | undefined {
+  const { name, upstream } = context.route;
+  const endpoint = settings.endpoints.get(context.endpoint.path);
+  const route = endpoint?.members.find((member) => member.name === name);
+  if (!endpoint || route?.upstream.identity !== upstream.identity) return undefined;
   return {
-    principal: access.principal,
-    authorization: request.headers.authorization ?? '',
-    expiresAt: token.expiresAt,
+    ...context,
+    settings,
+    endpoint,
+    route,
+    token,
+    access: settings.policy.accessOf(token.identity, name),
   };
 }
 
+export function senderOf({ access, incoming, token }: RequestContext): Sender {
+  const { authorization = '' } = incoming.headers;
+  return { principal: access.principal, authorization, expiresAt: token.expiresAt };
+}
+
 /** One text per kind, which stays equal for as long as the caller is shown the same capabilities. */
-export function viewsOf({ access, route }: Viewer): string[] {
+export function viewsOf({ access, route }: CallerOnRoute): string[] {
   return KINDS.map((kind) =>
     access.kinds.includes(kind) ? `${access.viewOf(kind)} ${route.pins?.version}` : '',
   );

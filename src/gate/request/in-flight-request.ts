@@ -1,58 +1,200 @@
-import type { Refusal } from '../../core/refusal.ts';
-import type { Token } from '../../identity/tokens.ts';
-import type { Relay } from '../forward/relay.ts';
+import { Refusal } from '../../core/refusal.ts';
+import type { Obligations } from '../../policy/evaluate/obligations.ts';
+import { authorizeRequest, evaluateRequest, NO_OBLIGATIONS } from '../authorize/authorize.ts';
+import type { Attempt, CallResult, DecisionRecorder } from '../record/decision-recorder.ts';
+import { answerRefusal } from '../reply/refusals.ts';
+import type { UpstreamStatus } from '../reply/refusals.ts';
+import type { Outbound } from '../seals/unseal.ts';
+import type { GateServices } from '../services.ts';
 import type { Settings } from '../settings.ts';
 import { under } from './context.ts';
-import type { Viewer, RequestContext } from './context.ts';
+import type { RequestContext } from './context.ts';
 
-/** A request from its permission check to the end of its answer. Things outside it can end it at any point. */
-export class OpenRequest {
-  /** Set once it has been forwarded. */
-  relay: Relay | undefined;
-  /** Why it must no longer be forwarded. */
-  calledOff: Refusal | undefined;
-  /** When it was forwarded. */
-  sentAt = 0;
-  /** When its client cancelled it, after it was forwarded. */
-  cancelledAt = Infinity;
-  /** For a stream that listens: what its caller was last shown, kind by kind. */
-  views: readonly string[] | undefined;
-  quietSince: number;
-  /** When its run last heard that it is open. */
-  attendedAt: number;
-  #hold: AbortController | undefined;
-  visit: RequestContext;
+/**
+ * ```text
+ * checking → (held) → forwarded → (cancelled) → answered
+ *     └────────┴→ aborted                  and from each of them → finished
+ * ```
+ */
+export type RequestState =
+  /** It is on its way through the gate's stages. */
+  | { readonly is: 'checking' }
+  /** It waits for a person. */
+  | { readonly is: 'held'; readonly hold: AbortController }
+  /** It must not be forwarded. The gate undoes what it has spent, and then finishes it. */
+  | { readonly is: 'aborted'; readonly refusal: Refusal }
+  /** The upstream has it. Its client is owed an answer, has cancelled it, or is owed nothing (more). */
+  | {
+      readonly is: 'forwarded' | 'cancelled' | 'answered';
+      readonly since: number;
+      readonly relay: RelayHandle;
+    }
+  | { readonly is: 'finished' };
 
-  constructor(visit: RequestContext, now: number) {
-    this.visit = visit;
-    this.quietSince = this.attendedAt = now;
+/** The upstream's answer on its way back. */
+export interface RelayHandle {
+  /** The upstream has begun a stream. */
+  readonly streaming: boolean;
+  /** The client has an event id, and can ask for the rest of the stream with it. */
+  readonly resumable: boolean;
+  /** Tells the caller's lease what is held for the answer now, and says whether that fits. */
+  fits(): boolean;
+  abort(): void;
+}
+
+export type RequestOutcome =
+  /** The gate answers in the upstream's place. */
+  | { readonly refusal: Refusal; readonly upstreamStatus?: UpstreamStatus | undefined }
+  /** The upstream's whole answer. */
+  | (UpstreamStatus & { readonly body?: Buffer | undefined })
+  /** No (further) answer: the client has gone, is owed none, or is free to open its stream again. */
+  | 'closed';
+
+const CHECKING = { is: 'checking' } as const;
+const FINISHED = { is: 'finished' } as const;
+const ROUTE_CHANGED = new Refusal('shutting_down', 'this server was moved or removed a moment ago.');
+
+/** One request, from its token check to the end of its answer. */
+export class InFlightRequest {
+  readonly #services: GateServices;
+  readonly #recorder: DecisionRecorder;
+  #state: RequestState = CHECKING;
+  #context: RequestContext;
+  /** What its token and permissions were last checked under. */
+  #checked: { readonly settings: Settings; readonly pins: string | undefined };
+  /** Set once it has been authorized. */
+  #outbound: Outbound | undefined;
+  /** Set for as long as the audit trail waits for its outcome. */
+  #attempt: Attempt | undefined;
+
+  constructor(context: RequestContext, services: GateServices, recorder: DecisionRecorder) {
+    this.#context = context;
+    this.#services = services;
+    this.#recorder = recorder;
+    this.#checked = { settings: context.settings, pins: context.route.pins?.version };
   }
 
-  get held(): boolean {
-    return this.#hold !== undefined && !this.relay;
+  get state(): RequestState {
+    return this.#state;
   }
 
-  /** Takes the token as it has just been verified again, and what it gives under these settings. */
-  renew(settings: Settings, token: Token): Viewer | undefined {
-    const viewer = under(settings, this.visit.route, token);
-    if (viewer) this.visit = { ...this.visit, ...viewer, settings, token };
-    if (this.relay) this.relay.visit = this.visit;
-    return viewer;
+  /** Under the settings in force, so that an answer is never filtered by a policy that has been replaced. */
+  get context(): RequestContext {
+    const settings = this.#services.settings();
+    if (settings !== this.#context.settings)
+      this.#context = under(settings, this.#context, this.#context.token) ?? this.#context;
+    return this.#context;
   }
 
-  /** Says that it waits for a person. The signal aborts when it is ended. */
+  /** Whether the settings or the pinned definitions have changed since it was last checked. */
+  get stale(): boolean {
+    const { settings, pins } = this.#checked;
+    return settings !== this.#services.settings() || pins !== this.#context.route.pins?.version;
+  }
+
+  /** Only the gate finishes a request that has not been forwarded, so until it does, this is exact. */
+  get wasForwarded(): boolean {
+    return 'relay' in this.#state || this.#state.is === 'finished';
+  }
+
+  /** Takes what a stage has learnt. */
+  learn(context: RequestContext): void {
+    this.#context = context;
+  }
+
+  authorized(outbound: Outbound): void {
+    this.#outbound = outbound;
+  }
+
+  recorded(attempt: Attempt | undefined): void {
+    this.#attempt = attempt;
+  }
+
+  /** The signal aborts when the request is. */
   hold(): AbortSignal {
-    this.#hold ??= new AbortController();
-    if (this.calledOff) this.#hold.abort();
-    return this.#hold.signal;
+    if (this.#state.is === 'checking') this.#state = { is: 'held', hold: new AbortController() };
+    return this.#state.is === 'held' ? this.#state.hold.signal : AbortSignal.abort();
   }
 
-  /** A stream that only listens just ends, as does any whose client is no longer there to be told. */
-  end(why: Refusal): void {
-    if (!this.relay) {
-      this.calledOff ??= why;
-      this.#hold?.abort();
-    } else if (this.views || why.reason === 'cancelled') this.relay.close();
-    else this.relay.fail(why);
+  forwarded(relay: RelayHandle, expectsAnswer: boolean): void {
+    this.#state = { is: expectsAnswer ? 'forwarded' : 'answered', since: this.#services.monotonic(), relay };
+  }
+
+  cancelled(): void {
+    if (this.#state.is !== 'forwarded') return;
+    this.#state = { is: 'cancelled', since: this.#services.monotonic(), relay: this.#state.relay };
+  }
+
+  /** The upstream's answer to it is about to be relayed. */
+  answered(result: CallResult): void {
+    const state = this.#state;
+    if (state.is !== 'forwarded' && state.is !== 'cancelled') return;
+    this.#state = { is: 'answered', since: state.since, relay: state.relay };
+    this.#conclude(result);
+  }
+
+  /** Ends it from outside. A stream that only listens just closes, as does one whose client has cancelled. */
+  abort(refusal: Refusal): void {
+    const state = this.#state;
+    if (state.is === 'checking' || state.is === 'held') this.#state = { is: 'aborted', refusal };
+    if (state.is === 'held') state.hold.abort();
+    if (!('relay' in state)) return;
+    this.finish(
+      this.#context.intent.method.listens || refusal.reason === 'cancelled' ? 'closed' : { refusal },
+    );
+  }
+
+  /** Checks the token again, and then as much as has been granted so far, under the settings in force. */
+  async reauthorize(): Promise<Obligations | Refusal> {
+    const settings = this.#services.settings();
+    const { incoming, endpoint, route } = this.context;
+    const checked = { settings, pins: route.pins?.version };
+    const token = await settings.tokens.verify(incoming.headers.authorization, endpoint.audiences);
+    if (token instanceof Refusal) return token;
+    const context = under(settings, this.#context, token);
+    if (!context) return ROUTE_CHANGED;
+    this.#context = context;
+    this.#checked = checked;
+    if (!this.#outbound) return NO_OBLIGATIONS;
+
+    // An open stream needs only access to the upstream, since each of its messages is filtered.
+    const isOpen = 'relay' in this.#state;
+    const requirements = authorizeRequest(context, isOpen ? [] : context.intent.capabilities);
+    if (requirements instanceof Refusal) return requirements;
+    return isOpen ? NO_OBLIGATIONS : evaluateRequest(context, requirements, this.#outbound, this.#services);
+  }
+
+  /** The one end of a request. Its answer, its audit record, its metric and its span all follow from `outcome`. */
+  finish(outcome: RequestOutcome): void {
+    const state = this.#state;
+    if (state.is === 'finished') return;
+    this.#state = FINISHED;
+    const context = this.#context;
+    const { reply } = context.incoming;
+    const relay = 'relay' in state ? state.relay : undefined;
+    relay?.abort();
+
+    if (outcome === 'closed') {
+      if (this.#attempt && relay?.resumable && state.is !== 'cancelled')
+        this.#recorder.awaitResumption(this.#attempt);
+      else this.#conclude({ failure: state.is === 'cancelled' ? 'cancelled' : 'disconnected' });
+      return reply.send(202, []);
+    }
+    if ('status' in outcome) {
+      this.#conclude({ failure: state.is === 'cancelled' ? 'cancelled' : 'upstream_error' });
+      return reply.send(outcome.status, outcome.headers, outcome.body);
+    }
+    const { refusal, upstreamStatus } = outcome;
+    if (!relay) reply.waitFor(this.#recorder.deny(context, refusal, this.#attempt !== undefined));
+    else if (!upstreamStatus) this.#recorder.upstreamFailed(context, refusal);
+    this.#conclude({ failure: refusal.reason });
+    if (state.is === 'answered' && reply.streaming) reply.send(200, []);
+    else answerRefusal(context, refusal, upstreamStatus);
+  }
+
+  #conclude(result: CallResult): void {
+    const written = this.#attempt && this.#recorder.conclude(this.#attempt, result);
+    this.#attempt = undefined;
+    if (written) this.#context.incoming.reply.waitFor(written);
   }
 }

@@ -1,120 +1,101 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { BusyMap } from '../../core/collections/busy-map.ts';
-import { KINDS } from '../../core/capability.ts';
-import { valueAt } from '../../core/json.ts';
 import { Refusal } from '../../core/refusal.ts';
-import { META, PLURAL } from '../../mcp/vocabulary.ts';
-import { CANCELLED } from './cancellation.ts';
-import { OpenRequest } from './in-flight-request.ts';
-import { permit } from '../authorize/authorize.ts';
+import type { CallerLimits } from '../limits/caller-limits.ts';
 import type { GateServices } from '../services.ts';
-import type { Settings } from '../settings.ts';
-import { headerOf, under, verifyAgain, viewsOf } from './context.ts';
-import type { RequestContext } from './context.ts';
+import { CANCELLED } from './cancellation.ts';
+import { expectsAnswer, sameAgent } from './context.ts';
+import type { Agent } from './context.ts';
+import type { InFlightRequest } from './in-flight-request.ts';
+import { Watchdog } from './watchdog.ts';
 
 const TICK_MS = 250;
-/** Streams that only listen can be many, so a silent one gets one tick in so many. */
+/** Streams that only listen can be many, so an idle one gets one tick in so many. */
 const TICKS_PER_LOOK = 4;
-/** Servers leave a cancelled request unanswered, and clients leave its connection open. */
-const CANCELLATION_GRACE = 5000;
-const TIMED_OUT = new Refusal(
-  'upstream_timeout',
-  'the server did not answer in time; the call may still have run.',
+const DRAIN_POLL_MS = 20;
+
+const SHUTTING_DOWN = new Refusal('shutting_down', 'this gateway is shutting down, so try again.');
+const CUT_OFF = new Refusal(
+  'shutting_down',
+  'this gateway shut down before the answer came; the call may still have run.',
+);
+const STOPPED = new Refusal(
+  'stopped',
+  'an operator has stopped this agent, so make no further calls; this one may have run.',
 );
 
-/** Looks after the open requests with one timer: deadlines, keep-alives and lost access. */
-export class Watch {
-  readonly #open = new BusyMap<RequestContext, OpenRequest>();
-  #ticks = 0;
-  readonly #timer = setInterval(() => this.#tick(), TICK_MS).unref();
+/** The requests in the gate, and what happens to them when time passes or something outside them changes. */
+export class InFlightRequests {
   readonly #services: GateServices;
+  readonly #limits: CallerLimits;
+  readonly #watchdogs = new BusyMap<InFlightRequest, Watchdog>();
+  readonly #timer = setInterval(() => this.#tick(), TICK_MS).unref();
+  #ticks = 0;
+  #draining = false;
 
-  constructor(services: GateServices) {
+  constructor(services: GateServices, limits: CallerLimits) {
     this.#services = services;
+    this.#limits = limits;
   }
 
-  get requests(): OpenRequest[] {
-    return this.#open.values();
+  get all(): InFlightRequest[] {
+    return this.#watchdogs.values().map(({ request }) => request);
   }
 
-  add(visit: RequestContext): OpenRequest {
-    const open = new OpenRequest(visit, this.#services.clock());
-    if (visit.intent.method.listens) open.views = viewsOf(visit);
-    this.#open.set(visit, open);
-    visit.reply.onClose(() => {
-      this.#open.delete(visit);
-      open.end(CANCELLED);
+  /** While the gate drains, it takes only what calls in flight may need: answers and notifications. */
+  add(request: InFlightRequest): Refusal | undefined {
+    const { message, incoming } = request.context;
+    if (this.#draining && (!message || expectsAnswer(message))) return SHUTTING_DOWN;
+    this.#watchdogs.set(request, new Watchdog(request, this.#services));
+    incoming.reply.onClose(() => {
+      this.#watchdogs.delete(request);
+      request.abort(CANCELLED);
     });
-    return open;
+    return undefined;
   }
 
   /** After the settings or an upstream's pinned definitions have changed. */
-  review(): void {
-    for (const open of this.requests) this.#review(open);
+  reviewStreams(): void {
+    for (const watchdog of this.#watchdogs.values()) void watchdog.reviewStream();
+  }
+
+  /** Ends a stopped run's calls and streams. A stream without a session has no run, so its caller decides. */
+  stopRun(run: string, agent: Agent): void {
+    for (const request of this.all) {
+      const { context } = request;
+      if (context.run === run || (!context.session && sameAgent(context.access, agent)))
+        request.abort(STOPPED);
+    }
+  }
+
+  /** By upstream. */
+  countStreams(): Map<string, number> {
+    const counts = new Map<string, number>();
+    for (const { state, context } of this.all) {
+      const { name } = context.route;
+      if ('relay' in state && state.relay.streaming) counts.set(name, (counts.get(name) ?? 0) + 1);
+    }
+    return counts;
+  }
+
+  /** Lets the calls in flight finish, for up to `timeout`, and ends every stream. */
+  async drain(timeout: number): Promise<void> {
+    this.#draining = true;
+    const deadline = performance.now() + timeout;
+    while (this.#limits.inFlight > 0 && performance.now() < deadline) await sleep(DRAIN_POLL_MS);
+    for (const request of this.all) request.abort(CUT_OFF);
+    // Replies are written at the end of the event loop's turn.
+    await sleep(DRAIN_POLL_MS);
   }
 
   close(): void {
     clearInterval(this.#timer);
   }
 
-  #review(open: OpenRequest): void {
-    const { visit, relay, views } = open;
-    if (!views || !relay) return;
-    const viewer = under(this.#services.settings(), visit.route, visit.token);
-    if (!viewer?.route.audiences.some((each) => visit.token.audiences.includes(each))) return relay.close();
-    open.views = viewsOf(viewer);
-    for (const [at, kind] of KINDS.entries()) {
-      if (relay.streaming && views[at] !== open.views[at]) announceChange(visit, PLURAL[kind]);
-    }
-    if (permit(viewer, []) instanceof Refusal) relay.close();
-  }
-
   #tick(): void {
-    const now = this.#services.clock();
-    const settings = this.#services.settings();
-    const { upstreamTimeout, callTimeout } = settings.limits;
-    const streamsAreDue = ++this.#ticks % TICKS_PER_LOOK === 0;
-    for (const open of this.requests) {
-      if (open.views && !streamsAreDue && !open.visit.reply.active) continue;
-      const { visit, relay, views } = open;
-      this.#keepAlive(open, now, settings);
-      if (!relay) continue;
-      relay.fits();
-      const allowed = relay.streaming ? (views ? Infinity : callTimeout) : upstreamTimeout;
-      if (relay.cancelled) open.cancelledAt = Math.min(open.cancelledAt, now);
-      if (now - open.cancelledAt > CANCELLATION_GRACE) relay.close();
-      else if (now - open.sentAt > allowed) relay.fail(TIMED_OUT);
-      else if (views && !visit.token.isCurrent(now)) void this.#renewToken(open, settings);
-    }
+    const now = this.#services.monotonic();
+    const looksAtAll = ++this.#ticks % TICKS_PER_LOOK === 0;
+    for (const watchdog of this.#watchdogs.values()) if (looksAtAll || !watchdog.idle) watchdog.tick(now);
+    if (looksAtAll) this.#limits.forgetIdle();
   }
-
-  #keepAlive(open: OpenRequest, now: number, { limits }: Settings): void {
-    const { reply, access, session } = open.visit;
-    if (!reply.active && now - open.quietSince >= limits.keepAlive) {
-      // A held request starts its stream only now, so that a short hold can still end with any status.
-      if (open.held && /text\/event-stream/i.test(headerOf(open.visit, 'accept') ?? ''))
-        reply.openStream(200, []);
-      if (reply.streaming) reply.event({ comment: true });
-    }
-    // An open connection is a sign of life too.
-    if (session && now - open.attendedAt >= limits.keepAlive) {
-      open.attendedAt = now;
-      void this.#services.supervision.touchRun(access, session);
-    }
-    if (reply.active) open.quietSince = now;
-    reply.active = false;
-  }
-
-  async #renewToken(open: OpenRequest, settings: Settings): Promise<void> {
-    const token = await verifyAgain(settings, open.visit);
-    if (token instanceof Refusal || !open.renew(settings, token)) return open.relay?.close();
-    this.#review(open);
-  }
-}
-
-/** On `subscriptions/listen`, only what the client has asked for may be sent. */
-function announceChange({ message, reply }: RequestContext, plural: string): void {
-  if (message && valueAt(message.params, ['notifications', `${plural}ListChanged`]) !== true) return;
-  const params = message && { _meta: { [META.subscriptionId]: message.id } };
-  const notification = { jsonrpc: '2.0', method: `notifications/${plural}/list_changed`, params };
-  reply.event({ event: 'message', data: Buffer.from(JSON.stringify(notification)) });
 }

@@ -17,7 +17,7 @@ import type { RequestContext } from '../request/context.ts';
 /** A request as it will go up: the original bytes, but with seals opened and refused client capabilities gone. */
 export interface Outbound {
   body: Buffer | undefined;
-  /** The tools that made the tasks that it names. They price it. */
+  /** The tools that made the tasks that it names. The caller must be allowed to use them. */
   readonly taskTools: Capability[];
   /** What `Mcp-Name` must say, if the header's value was a seal. */
   taskId: string | undefined;
@@ -34,8 +34,8 @@ const UNKNOWN_STATE = new Refusal(
 const UNKNOWN_REQUEST = new Refusal('unknown_request', 'this answers no request that was made of you.');
 const ROOTS_DENIED = new Refusal('roots_denied', 'this server is not given roots.');
 
-export function unseal(visit: RequestContext, seals: Seals): Outbound | Refusal {
-  const { message, access, session } = visit;
+export function unseal(context: RequestContext, seals: Seals): Outbound | Refusal {
+  const { message, access, session } = context;
   const outbound: Outbound = {
     body: message?.bytes,
     taskTools: [],
@@ -44,11 +44,11 @@ export function unseal(visit: RequestContext, seals: Seals): Outbound | Refusal 
     resumes: undefined,
   };
   if (!message) {
-    const sealed = isStateless(visit) ? undefined : headerOf(visit, 'last-event-id');
+    const sealed = isStateless(context) ? undefined : headerOf(context, 'last-event-id');
     outbound.resumes = sealed ? seals.openEvent(access, session, sealed) : undefined;
     return sealed && !outbound.resumes ? UNKNOWN_EVENT : outbound;
   }
-  const opening = { visit, message, seals, outbound, edits: new JsonEdits() };
+  const opening = { context, message, seals, outbound, edits: new JsonEdits() };
   const refusal = openAnswer(opening) ?? openTasks(opening) ?? openState(opening) ?? checkRoots(opening);
   if (refusal) return refusal;
   trimCapabilities(opening, ['params', 'capabilities']);
@@ -58,24 +58,26 @@ export function unseal(visit: RequestContext, seals: Seals): Outbound | Refusal 
 }
 
 interface Opening {
-  readonly visit: RequestContext;
+  readonly context: RequestContext;
   readonly message: Message;
   readonly seals: Seals;
   readonly outbound: Outbound;
   readonly edits: JsonEdits;
 }
 
-function openAnswer({ visit, message, seals, edits }: Opening): Refusal | undefined {
+function openAnswer({ context, message, seals, edits }: Opening): Refusal | undefined {
   if (message.method !== undefined) return undefined;
   const id =
-    typeof message.id === 'string' ? seals.openRequest(visit.access, visit.session, message.id) : undefined;
+    typeof message.id === 'string'
+      ? seals.openRequest(context.access, context.session, message.id)
+      : undefined;
   if (id === undefined) return UNKNOWN_REQUEST;
   edits.set(['id'], id);
   return undefined;
 }
 
-function openTasks({ visit, message, seals, outbound, edits }: Opening): Refusal | undefined {
-  const { access, session, intent } = visit;
+function openTasks({ context, message, seals, outbound, edits }: Opening): Refusal | undefined {
+  const { access, session, intent } = context;
   const open = (path: Path, sealed: Json | undefined) => {
     const task = typeof sealed === 'string' ? seals.openTask(access, session, sealed) : undefined;
     if (task) {
@@ -102,12 +104,12 @@ function openTasks({ visit, message, seals, outbound, edits }: Opening): Refusal
   return related !== undefined && open(path, related) === undefined && mustOpen ? UNKNOWN_TASK : undefined;
 }
 
-function openState({ visit, message, seals, outbound, edits }: Opening): Refusal | undefined {
+function openState({ context, message, seals, outbound, edits }: Opening): Refusal | undefined {
   const { requestState: sealed } = message.params;
   if (sealed === undefined || sealed === null) return undefined;
-  const [capability] = visit.intent.capabilities;
-  if (!visit.intent.method.call || !capability || typeof sealed !== 'string') return UNKNOWN_STATE;
-  const opened = seals.openState(visit.access, subjectOf(capability, argumentsOf(visit)), sealed);
+  const [capability] = context.intent.capabilities;
+  if (!context.intent.method.call || !capability || typeof sealed !== 'string') return UNKNOWN_STATE;
+  const opened = seals.openState(context.access, subjectOf(capability, argumentsOf(context)), sealed);
   if (!opened) return UNKNOWN_STATE;
   if (opened.state === undefined) edits.remove(['params', 'requestState']);
   else edits.set(['params', 'requestState'], opened.state);
@@ -116,8 +118,8 @@ function openState({ visit, message, seals, outbound, edits }: Opening): Refusal
 }
 
 /** A client's roots can widen what a file server exposes, whether or not the server was told to ask for them. */
-function checkRoots({ visit, message, edits }: Opening): Refusal | undefined {
-  if (visit.route.roots) return undefined;
+function checkRoots({ context, message, edits }: Opening): Refusal | undefined {
+  if (context.route.roots) return undefined;
   const hasRoots = (answer: Json | undefined) =>
     isObject(answer) && Object.keys(answer).some((key) => foldKey(key) === 'roots');
   if (hasRoots(message.body.result)) {
@@ -129,10 +131,10 @@ function checkRoots({ visit, message, edits }: Opening): Refusal | undefined {
   return isObject(inputResponses) && Object.values(inputResponses).some(hasRoots) ? ROOTS_DENIED : undefined;
 }
 
-function trimCapabilities({ visit, message, edits }: Opening, path: readonly string[]): void {
+function trimCapabilities({ context, message, edits }: Opening, path: readonly string[]): void {
   const capabilities = valueAt(message.body, path);
   if (!isObject(capabilities)) return;
-  if (!visit.route.roots && 'roots' in capabilities) edits.remove([...path, 'roots']);
+  if (!context.route.roots && 'roots' in capabilities) edits.remove([...path, 'roots']);
   for (const name of isObject(capabilities.extensions) ? Object.keys(capabilities.extensions) : []) {
     if (!PASSED_EXTENSIONS.has(name)) edits.remove([...path, 'extensions', name]);
   }

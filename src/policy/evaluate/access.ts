@@ -58,7 +58,7 @@ export class Access {
     return (this.#views[kind] ??= this.#describeView(kind));
   }
 
-  /** The permission check and the guards' lists: a capability is listed exactly when this gives a price. */
+  /** The permission check and the guards' lists: a capability is listed exactly when this gives a requirement. */
   permit(capability: Capability): Requirement | Refusal {
     const requirement = this.tables[capability.kind].requirementOf(capability);
     if (typeof requirement === 'string') return notAvailable(capability, requirement);

@@ -12,7 +12,7 @@ import type { Requirement } from '../compile/capability-table.ts';
 import { ADMIN_PERMISSIONS } from './obligations.ts';
 import type { Budget, Obligations } from './obligations.ts';
 
-/** A call that `Access.permit` has priced. */
+/** A call that `authorize` has let through. */
 export interface AuthorizedCall {
   readonly access: Access;
   readonly capability: Capability;
@@ -22,14 +22,15 @@ export interface AuthorizedCall {
 
 type MarkNames = ReadonlySet<string>;
 
+export const NO_MARKS: MarkNames = new Set();
 export const DEFAULT_APPROVERS: readonly string[] = [ADMIN_PERMISSIONS.approve];
 
-/** Whether judging this call takes the principal's marks, which cost a trip to the store. */
+/** Whether evaluating this call takes the principal's marks, which cost a trip to the store. */
 export function needsMarks(call: AuthorizedCall): boolean {
   return call.requirement.readsMarks || guardConditions(call).some(({ when }) => when.readsMarks);
 }
 
-/** Arguments, flow marks and pause, in that order; then what the call costs. */
+/** The second half of a decision: arguments, flow marks and pause, in that order; then the call's obligations. */
 export function evaluate(call: AuthorizedCall, marks: MarkNames): Obligations | Refusal {
   const refusal = checkArguments(call, marks) ?? checkFlow(call, marks) ?? call.access.halted();
   if (refusal) return refusal;
@@ -86,7 +87,7 @@ export function checkSoFar(call: AuthorizedCall): Refusal | undefined {
       !when.readsMarks &&
       !when.readsAllArguments &&
       when.argumentsRead.every((name) => name in call.args);
-    const refusal = decidable && unmet(when, call, [call.args], new Set(), [...path, 'when']);
+    const refusal = decidable && unmet(when, call, [call.args], NO_MARKS, [...path, 'when']);
     if (refusal) return refusal;
   }
   return undefined;

@@ -5,7 +5,9 @@ import type { Identity, Principal } from '../../core/principal.ts';
 import type { Path } from '../../core/problem.ts';
 import type { Reason } from '../../core/reasons.ts';
 import { Refusal } from '../../core/refusal.ts';
-import { Access, notAvailable } from './access.ts';
+import { Access } from './access.ts';
+import { authorize } from './authorize.ts';
+import type { PinCheck } from './authorize.ts';
 import { evaluate } from './evaluate.ts';
 import type { Policy } from '../policy.ts';
 import type { Requirement } from '../compile/capability-table.ts';
@@ -16,8 +18,8 @@ export interface Question {
   readonly capability: Capability;
   readonly args: JsonObject;
   readonly marks: ReadonlySet<string>;
-  /** The upstream is pinned, and this capability is not among its pins. */
-  readonly unpinned?: boolean;
+  /** Absent unless the upstream is pinned. */
+  readonly pins?: PinCheck | undefined;
 }
 
 export interface CallExplanation {
@@ -69,15 +71,19 @@ export function explain(policy: Policy, identity: Identity, question?: Question)
 }
 
 function answer(policy: Policy, identity: Identity, question: Question): CallExplanation {
-  const { upstream, capability, unpinned } = question;
+  const { upstream, capability, args, marks, pins } = question;
   const access = policy.accessOf(identity, upstream);
   const known = access.tables[capability.kind].requirementOf(capability);
-  const requirement = access.permit(capability);
-  const verdict = requirement instanceof Refusal ? requirement : verdictOf(access, requirement, question);
+  const requirements = authorize(access, [capability], pins);
+  const verdict =
+    requirements instanceof Refusal
+      ? requirements
+      : evaluate({ access, capability, requirement: requirements[0], args }, marks);
+  const isPinned = !pins || pins.allows(capability) || pins.awaitsListing(capability);
   const facts = {
     upstream,
     capability: capabilityLabel(capability),
-    listed: !(requirement instanceof Refusal) && !unpinned,
+    listed: isPinned && !(access.permit(capability) instanceof Refusal),
     entries: (typeof known === 'string' ? [] : known.entries).map(({ path, permission }) => ({
       path,
       permission,
@@ -97,29 +103,18 @@ function answer(policy: Policy, identity: Identity, question: Question): CallExp
   };
 }
 
-/** In the order of the gate. */
-function verdictOf(
-  access: Access,
-  requirement: Requirement,
-  { capability, args, marks, unpinned }: Question,
-) {
-  return (
-    access.checkScopes([requirement]) ??
-    (unpinned
-      ? notAvailable(capability, 'definition_changed', 'not in the lock file')
-      : evaluate({ access, capability, requirement, args }, marks))
-  );
-}
-
-/** The entries whose `approval` holds this call. Each is judged alone. */
+/** The entries whose `approval` holds this call. Each is evaluated alone. */
 export function holdersOf(
   { principal, upstream, tables }: Access,
   requirement: Requirement,
-  question: Question,
+  { capability, args, marks }: Question,
 ): Path[] {
   const unguarded = new Access(principal, upstream, tables, [], () => true);
   return requirement.entries.flatMap((entry) => {
-    const verdict = verdictOf(unguarded, { ...requirement, entries: [entry] }, question);
+    const verdict = evaluate(
+      { access: unguarded, capability, requirement: { ...requirement, entries: [entry] }, args },
+      marks,
+    );
     return verdict instanceof Refusal || verdict.approvers.length === 0 ? [] : [[...entry.path, 'approval']];
   });
 }

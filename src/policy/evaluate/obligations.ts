@@ -20,7 +20,7 @@ export interface Budget {
   readonly tools: readonly string[] | undefined;
 }
 
-/** The price of a call that the policy lets through. */
+/** What must happen before a call that the policy lets through is forwarded. */
 export interface Obligations {
   /** Each is charged one call. No two share a key. */
   readonly budgets: readonly Budget[];

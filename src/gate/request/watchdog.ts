@@ -1,0 +1,90 @@
+import { KINDS } from '../../core/capability.ts';
+import { valueAt } from '../../core/json.ts';
+import { Refusal } from '../../core/refusal.ts';
+import { META, PLURAL } from '../../mcp/vocabulary.ts';
+import type { GateServices } from '../services.ts';
+import { headerOf, viewsOf } from './context.ts';
+import type { RequestContext } from './context.ts';
+import type { InFlightRequest } from './in-flight-request.ts';
+
+/** Servers leave a cancelled request unanswered, and clients leave its connection open. */
+const CANCELLATION_GRACE = 5000;
+const TIMED_OUT = new Refusal(
+  'upstream_timeout',
+  'the server did not answer in time; the call may still have run.',
+);
+
+/** Keeps one request's deadlines and keep-alives, and ends its stream when the caller loses access. */
+export class Watchdog {
+  readonly request: InFlightRequest;
+  readonly #services: GateServices;
+  /** For a stream that listens: what its caller was last shown, kind by kind. */
+  #views: readonly string[] | undefined;
+  #events = 0;
+  #quietSince: number;
+  #runTouchedAt: number;
+
+  constructor(request: InFlightRequest, services: GateServices) {
+    this.request = request;
+    this.#services = services;
+    this.#quietSince = this.#runTouchedAt = services.monotonic();
+    if (request.context.intent.method.listens) this.#views = viewsOf(request.context);
+  }
+
+  /** A stream that only listens, and has carried nothing since the last tick. */
+  get idle(): boolean {
+    return this.#views !== undefined && this.request.context.incoming.reply.events === this.#events;
+  }
+
+  tick(now: number): void {
+    const { request } = this;
+    const { state, context } = request;
+    this.#keepAlive(context, now);
+    if (!('relay' in state)) return;
+    state.relay.fits();
+    const { upstreamTimeout, callTimeout } = context.settings.limits;
+    const allowed = state.relay.streaming ? (this.#views ? Infinity : callTimeout) : upstreamTimeout;
+    if (state.is === 'cancelled' && now - state.since > CANCELLATION_GRACE) request.finish('closed');
+    else if (now - state.since > allowed) request.finish({ refusal: TIMED_OUT });
+    else if (this.#views && !context.token.isCurrent(this.#services.clock())) void this.reviewStream();
+  }
+
+  /** Tells a listening client which lists have changed for it, and closes its stream if it has lost access. */
+  async reviewStream(): Promise<void> {
+    const { request } = this;
+    if (!this.#views || !('relay' in request.state)) return;
+    const verdict = await request.reauthorize();
+    const [before, views] = [this.#views, viewsOf(request.context)];
+    this.#views = views;
+    for (const [at, kind] of KINDS.entries())
+      if (before[at] !== views[at]) announceChange(request.context, PLURAL[kind]);
+    if (verdict instanceof Refusal) request.finish('closed');
+  }
+
+  #keepAlive(context: RequestContext, now: number): void {
+    const { incoming, access, session, settings } = context;
+    const { reply } = incoming;
+    const { keepAlive } = settings.limits;
+    if (reply.events === this.#events && now - this.#quietSince >= keepAlive) {
+      // A held request starts its stream only now, so that a short hold can still end with any status.
+      if (this.request.state.is === 'held' && /text\/event-stream/i.test(headerOf(context, 'accept') ?? ''))
+        reply.openStream(200, []);
+      reply.event({ comment: true });
+    }
+    if (reply.events !== this.#events) this.#quietSince = now;
+    this.#events = reply.events;
+    // An open connection keeps its session's run from being abandoned.
+    if (session && now - this.#runTouchedAt >= keepAlive) {
+      this.#runTouchedAt = now;
+      void this.#services.supervision.touchRun(access, session);
+    }
+  }
+}
+
+/** On `subscriptions/listen`, only what the client has asked for may be sent. */
+function announceChange({ message, incoming }: RequestContext, plural: string): void {
+  if (message && valueAt(message.params, ['notifications', `${plural}ListChanged`]) !== true) return;
+  const params = message && { _meta: { [META.subscriptionId]: message.id } };
+  const notification = { jsonrpc: '2.0', method: `notifications/${plural}/list_changed`, params };
+  incoming.reply.event({ event: 'message', data: Buffer.from(JSON.stringify(notification)) });
+}

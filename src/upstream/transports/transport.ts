@@ -1,0 +1,58 @@
+import type { Refusal } from '../../core/refusal.ts';
+import type { EventFields } from '../../mcp/sse.ts';
+import type { HeaderList, Sender } from '../credentials/credentials.ts';
+
+export interface OutboundMessage {
+  /** POST carries a message. GET opens a session's stream, and DELETE ends the session. */
+  readonly verb: string;
+  readonly body: Buffer | undefined;
+  /** Its answer is a stream that stays open. */
+  readonly listens: boolean;
+}
+
+export interface SendContext {
+  readonly sender: Sender;
+  /** Credentials, and those of the client's headers that may cross. */
+  readonly headers: HeaderList;
+  /** The upstream's own ids, unsealed. */
+  readonly session: string | undefined;
+  readonly lastEventId: string | undefined;
+  /** For one message of the answer, in bytes. */
+  readonly maxSize: number;
+}
+
+export interface AnswerHead {
+  readonly status: number;
+  /** Those that the client may see. */
+  readonly headers: HeaderList;
+  /** The id of a session that the upstream names. */
+  readonly session: string | undefined;
+  /** Any number of messages may follow. Otherwise at most one does. */
+  readonly streamed: boolean;
+}
+
+/** Takes an upstream's answer: `begin`, its messages, and `end`. `fail` may take over at any point. */
+export interface Sink {
+  begin(head: AnswerHead): void;
+  /** A stream's event may have no message, as one that only sets an id. */
+  message(bytes: Buffer | undefined, event?: EventFields): void;
+  /** The transport holds this many bytes of a message that is not complete. */
+  buffered(bytes: number): void;
+  end(): void;
+  fail(refusal: Refusal): void;
+}
+
+/** One message on its way, and its answer. */
+export interface Exchange {
+  pause(): void;
+  resume(): void;
+  /** The sink hears nothing more. */
+  abort(): void;
+}
+
+/** The way to one upstream. A message is sent once: no retry, no redirect. */
+export interface Transport {
+  send(message: OutboundMessage, context: SendContext, sink: Sink): Exchange;
+  /** Resolves once the exchanges under way have ended. */
+  close(): Promise<void>;
+}
