@@ -18,6 +18,10 @@ export interface Identity extends Actor {
   readonly unverified: { readonly email?: string | undefined; readonly domain?: string | undefined };
   /** Claims that the issuer left out because they were too long. */
   readonly overage: readonly string[];
+  /** The token's `jti`, or a keyed digest of it. A `Principal` has none, since a person's tokens share one. */
+  readonly tokenId?: string | undefined;
+  /** The token's digests under earlier secrets, so that a control on one outlasts a rotation. */
+  readonly earlierTokenIds?: readonly string[] | undefined;
 }
 
 export interface Principal extends Actor {

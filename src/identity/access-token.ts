@@ -40,6 +40,7 @@ const ACCESS_TOKEN_CLAIMS = ['client_id', 'cid', 'appid', 'active', 'token_use',
 /** The checks that are the same for a JWT and for an opaque token. */
 export function accessTokenOf(
   verified: VerifiedClaims,
+  tokenIds: readonly string[],
   options: IssuerOptions,
   now: number,
   onPass?: CheckListener,
@@ -64,7 +65,7 @@ export function accessTokenOf(
     onPass?.('required claims', { [name]: value });
   }
 
-  const identity = identityOf(claims, options);
+  const identity = identityOf(claims, options, tokenIds);
   if (!identity) {
     const names = (options.claims.sub ?? USUAL_CLAIMS.sub).join(' or ');
     return new TokenFault(

@@ -36,7 +36,11 @@ function textOf(claims: JsonObject, names: readonly string[]): string | undefine
 }
 
 /** The identity that a verified token's claims state, or `undefined` if they have no subject. */
-export function identityOf(claims: JsonObject, options: IssuerOptions): Identity | undefined {
+export function identityOf(
+  claims: JsonObject,
+  options: IssuerOptions,
+  tokenIds: readonly string[] = strings(claims.jti),
+): Identity | undefined {
   const names = options.claims;
   const sub = textOf(claims, names.sub ?? USUAL_CLAIMS.sub);
   // Half a surrogate pair is lost in UTF-8, where two such subjects would become one.
@@ -57,6 +61,8 @@ export function identityOf(claims: JsonObject, options: IssuerOptions): Identity
     claims,
     unverified: { email, domain },
     overage: overageOf(claims),
+    tokenId: tokenIds[0],
+    earlierTokenIds: tokenIds.slice(1),
   };
 }
 

@@ -8,6 +8,8 @@ import { readJwt, resemblesJwt, verifyJwt } from './jwt/jwt.ts';
 import { KeySet } from './jwt/key-set.ts';
 import type { IdentityServices } from './jwt/key-set.ts';
 import type { IssuerOptions } from './options.ts';
+import { tokenIdsFrom } from './token-id.ts';
+import type { TokenIds } from './token-id.ts';
 
 export interface Issuer {
   readonly options: IssuerOptions;
@@ -33,6 +35,7 @@ export class Issuers {
   readonly #introspecting: readonly (readonly [Introspection, IssuerOptions])[];
   #closed = false;
   readonly #services: IdentityServices;
+  readonly #tokenIds: TokenIds;
 
   constructor(
     settings: readonly IssuerOptions[],
@@ -41,6 +44,7 @@ export class Issuers {
     earlier?: Issuers,
   ) {
     this.#services = services;
+    this.#tokenIds = tokenIdsFrom(services.keyring);
     const all = settings.map((options) => {
       const connection = new IssuerConnection(options.ca);
       const keys = new KeySet(options, connection, services, onNewKey);
@@ -85,7 +89,7 @@ export class Issuers {
     const issuer = typeof iss === 'string' && this.byUrl.get(iss);
     if (!issuer) return new TokenFault('unknown_issuer', iss, [...this.byUrl.keys()]);
     onPass?.('issuer', iss);
-    return this.#accept(await verifyJwt(jwt, issuer.keys, onPass), issuer.options, onPass);
+    return this.#accept(token, false, await verifyJwt(jwt, issuer.keys, onPass), issuer.options, onPass);
   }
 
   async #opaque(
@@ -106,13 +110,15 @@ export class Issuers {
     onPass?.('issuer', options.issuer);
     const busy = !known && introspection.reserve();
     if (busy) return busy;
-    const verdict = this.#accept(await introspection.introspect(token, onPass), options, onPass);
+    const verdict = this.#accept(token, true, await introspection.introspect(token, onPass), options, onPass);
     if (!known && !(verdict instanceof TokenFault) && !checkAudience(verdict, audiences))
       introspection.release();
     return verdict;
   }
 
   #accept(
+    token: string,
+    isOpaque: boolean,
     verified: VerifiedClaims | TokenFault,
     options: IssuerOptions,
     onPass?: CheckListener,
@@ -121,6 +127,13 @@ export class Issuers {
     const { claims, type, size, isFresh } = verified;
     // A reload replaces the issuers, and voids every verdict of the old ones.
     const whileOpen = (now: number) => !this.#closed && isFresh(now);
-    return accessTokenOf({ claims, type, size, isFresh: whileOpen }, options, this.#services.clock(), onPass);
+    const ids = this.#tokenIds(token, claims.jti, isOpaque);
+    return accessTokenOf(
+      { claims, type, size, isFresh: whileOpen },
+      ids,
+      options,
+      this.#services.clock(),
+      onPass,
+    );
   }
 }

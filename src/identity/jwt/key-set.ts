@@ -4,12 +4,14 @@ import { MINUTE, SECOND } from '../../core/clock.ts';
 import type { Clock } from '../../core/clock.ts';
 import { discoverEndpoint } from '../../oauth/discovery.ts';
 import type { IssuerConnection } from '../../oauth/issuer-connection.ts';
+import type { Keyring } from '../../core/keyring.ts';
 import { describeError } from '../../core/log.ts';
 import type { Log } from '../../core/log.ts';
 import type { IssuerOptions } from '../options.ts';
 
 export interface IdentityServices {
   readonly clock: Clock;
+  readonly keyring?: Keyring | undefined;
   readonly log: Log;
   readonly meter: { keyFetch(issuer: string, outcome: 'success' | 'failure'): void };
 }
