@@ -1,8 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { AuditTrail } from '../audit/trail.ts';
 import type { Loaded } from '../config/load.ts';
 import { LOCK_NAME } from '../config/lock.ts';
+import { policySnapshot } from '../config/policy-snapshot.ts';
 import { addressOf } from '../config/schema.ts';
-import type { Audit } from '../core/audit-entry.ts';
 import { DAY, MINUTE, SECOND } from '../core/clock.ts';
 import type { Clock } from '../core/clock.ts';
 import type { Keyring } from '../core/keyring.ts';
@@ -20,7 +21,7 @@ import { Upstream } from '../upstream/upstream.ts';
 import { ExtraGuards } from './extra-guards.ts';
 
 interface ConfigManagerServices {
-  readonly audit: Audit;
+  readonly audit: AuditTrail;
   readonly keyring: Keyring;
   readonly clock: Clock;
   readonly log: Log;
@@ -59,6 +60,7 @@ export class ConfigManager {
   }
 
   async start(): Promise<void> {
+    await this.#recordPolicy('start');
     await Promise.all([this.current.tokens.start(), this.#startPins(this.#routes, [])]);
   }
 
@@ -109,8 +111,15 @@ export class ConfigManager {
     this.current = settingsOf(loaded, this.#guards.narrow(loaded.policy), tokens, routes);
     this.#routes = routes;
     this.loaded = loaded;
+    const recorded = this.#recordPolicy('reload');
     this.#services.onChange();
     if (!sameIssuers) tokensBefore.close();
+    await recorded;
+  }
+
+  #recordPolicy(reason: 'start' | 'reload'): Promise<void> {
+    const { audit, guard } = this.#services;
+    return audit.recordPolicy(policySnapshot(this.loaded.config, guard), reason);
   }
 
   async #startPins(routes: readonly ManagedRoute[], before: readonly ManagedRoute[]): Promise<void> {

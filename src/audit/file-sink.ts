@@ -1,10 +1,10 @@
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { auditFolder, fileAfter, writeHead } from './files.ts';
+import { auditFolder, fileAfter, syncFolder, writeHead } from './files.ts';
 import type { AuditOptions } from './options.ts';
 import { FORMAT_VERSION } from './record.ts';
-import type { ChainState, Sink } from './sink.ts';
+import type { ChainState, AuditSink } from './sink.ts';
 
 const sync = promisify(fs.fdatasync);
 
@@ -16,7 +16,7 @@ interface OpenFile {
 }
 
 /** Appends to `<dataDir>/audit/*.jsonl`. Its caller makes one write at a time. */
-export class FileSink implements Sink {
+export class FileSink implements AuditSink {
   #file: OpenFile;
   /** Whether the file may end in part of a failed write. */
   #torn = false;
@@ -75,12 +75,7 @@ export class FileSink implements Sink {
     const folder = auditFolder(this.#dataDir);
     fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
     const fd = fs.openSync(join(folder, name), 'a', 0o600);
-    // A new file survives a power cut only once its folder is synced. Windows cannot open a folder.
-    if (process.platform !== 'win32') {
-      const folderFd = fs.openSync(folder, 'r');
-      fs.fsyncSync(folderFd);
-      fs.closeSync(folderFd);
-    }
+    syncFolder(folder);
     return { name, fd, size: fs.fstatSync(fd).size };
   }
 

@@ -1,4 +1,4 @@
-import { createReadStream, existsSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import fs from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
 import type { AuditEntry } from '../core/audit-entry.ts';
@@ -13,7 +13,7 @@ export const fileAfter = ({ chain, seq }: Link) => `${chain}-${String(seq + 1).p
 
 export function auditFiles(dataDir: string): string[] {
   const folder = auditFolder(dataDir);
-  const names = existsSync(folder) ? readdirSync(folder) : [];
+  const names = fs.existsSync(folder) ? fs.readdirSync(folder) : [];
   return names.filter((name) => name.endsWith('.jsonl')).sort();
 }
 
@@ -26,7 +26,11 @@ export function linesOf(path: string, start = 0): AsyncIterable<string> & { unfi
     unfinished: false,
     async *[Symbol.asyncIterator]() {
       let rest = '';
-      for await (const chunk of createReadStream(path, { start, encoding: 'utf8', highWaterMark: 2 ** 18 })) {
+      for await (const chunk of fs.createReadStream(path, {
+        start,
+        encoding: 'utf8',
+        highWaterMark: 2 ** 18,
+      })) {
         const lines = (chunk as string).split('\n');
         lines[0] = rest + lines[0];
         rest = lines.pop() ?? '';
@@ -55,7 +59,7 @@ const headPath = (dataDir: string) => join(dataDir, 'audit-head.json');
 /** The trail is whole without its checkpoint, so one that cannot be read counts as absent. */
 export function readHead(dataDir: string): Head | undefined {
   try {
-    return headSchema.parse(JSON.parse(readFileSync(headPath(dataDir), 'utf8')));
+    return headSchema.parse(JSON.parse(fs.readFileSync(headPath(dataDir), 'utf8')));
   } catch {
     return undefined;
   }
@@ -63,6 +67,17 @@ export function readHead(dataDir: string): Head | undefined {
 
 export function writeHead(dataDir: string, head: Head): void {
   const path = headPath(dataDir);
-  writeFileSync(`${path}.new`, JSON.stringify(head), { mode: 0o600, flush: true });
-  renameSync(`${path}.new`, path);
+  fs.writeFileSync(`${path}.new`, JSON.stringify(head), { mode: 0o600, flush: true });
+  fs.renameSync(`${path}.new`, path);
+}
+
+/** A new file survives a power cut only once its folder is synced. Windows cannot open a folder. */
+export function syncFolder(folder: string): void {
+  if (process.platform === 'win32') return;
+  const fd = fs.openSync(folder, 'r');
+  try {
+    fs.fsyncSync(fd);
+  } finally {
+    fs.closeSync(fd);
+  }
 }

@@ -11,7 +11,7 @@ export interface ChainState {
   readonly open: { values(): Iterable<HasEntry> };
 }
 
-export interface Sink {
+export interface AuditSink {
   /** Where the chain stood when the sink was opened. */
   readonly start: ChainState;
   /** Writes all of the lines that follow `before`, or rejects and leaves none of them. */
@@ -33,7 +33,7 @@ export function trackAttempts<Item extends HasEntry>(
 }
 
 /** Nothing can be read back from a stream, so each start begins a chain. */
-export function streamSink(stream: NodeJS.WritableStream): Sink {
+export function streamSink(stream: NodeJS.WritableStream): AuditSink {
   // A failed write is reported through its callback; without a listener it would also end the process.
   const ignore = () => {};
   stream.on('error', ignore);

@@ -1,54 +1,46 @@
+import { waitAtMost } from '../core/async/wait.ts';
 import type { Audit, AuditEntry, Outcome } from '../core/audit-entry.ts';
-import { BusyMap } from '../core/collections/busy-map.ts';
 import type { Clock } from '../core/clock.ts';
+import { BusyMap } from '../core/collections/busy-map.ts';
 import type { Keyring } from '../core/keyring.ts';
 import { describeError } from '../core/log.ts';
 import type { Log } from '../core/log.ts';
 import { macWith } from '../core/mac.ts';
 import type { Mac } from '../core/mac.ts';
-import { untilSettled } from '../core/async/turn.ts';
 import { FileSink } from './file-sink.ts';
 import type { AuditOptions } from './options.ts';
+import { PolicyArchive } from './policy-archive.ts';
 import { draftOf, draftOutcome, formatRecord, MAC_PURPOSE } from './record.ts';
 import type { AuditRecord, Draft, Link } from './record.ts';
 import { recover } from './recovery.ts';
 import { streamSink, trackAttempts } from './sink.ts';
-import type { Sink } from './sink.ts';
+import type { AuditSink } from './sink.ts';
+import { release, STALL_MS, WriteQueue } from './write-queue.ts';
+import type { QueuedRecord } from './write-queue.ts';
 
 export interface TrailServices {
   readonly keyring: Keyring;
   readonly clock: Clock;
   readonly log: Log;
-  readonly meter: { auditFailure(): void };
+  readonly meter: { auditFailure(): void; auditDropped(): void };
   /** A hook that gets each record once it is written. It is awaited. */
   readonly onAudit?: ((record: AuditRecord) => unknown) | undefined;
 }
 
-interface Queued {
-  readonly draft: Draft;
-  readonly at: number;
-  readonly resolve: (() => void) | undefined;
-  /** Set only for a required entry. After a failed write, the others are kept and tried again. */
-  readonly reject: ((error: unknown) => void) | undefined;
-}
-
-const RETRY_MS = 250;
-/** A sync costs as much CPU as three calls, so a busy gateway lets a group grow for this long. */
-const GATHER_MS = 4;
-
-/** Chains entries and writes them in groups: all that came during the last sync, and until a lull. */
+/** Chains entries into records, and sees that each attempt gets its outcome. */
 export class AuditTrail implements Audit {
-  /** False from a failed write until the next good one. */
-  healthy = true;
+  readonly #queue = new WriteQueue({
+    write: (group) => this.#write(group),
+    failed: (error, began) => this.#failed(error, began),
+    recovered: (dropped) => this.#recovered(dropped),
+  });
   readonly #macOf: Mac;
   readonly #open = new BusyMap<string, Draft>();
   #link: Link;
-  #queue: Queued[] = [];
-  #flushing: Promise<void> | undefined;
-  #retry: NodeJS.Timeout | undefined;
   #closed = false;
   #time = { at: 0, text: '' };
-  readonly #sink: Sink;
+  readonly #sink: AuditSink;
+  readonly #policies: PolicyArchive;
   readonly #services: TrailServices;
 
   static async open(dataDir: string, options: AuditOptions, services: TrailServices): Promise<AuditTrail> {
@@ -56,21 +48,24 @@ export class AuditTrail implements Audit {
       options.sink === 'file'
         ? new FileSink(dataDir, options, await recover(dataDir))
         : streamSink(process.stdout);
-    const trail = new AuditTrail(sink, services);
-    await Promise.all(
-      trail.#open
-        .values()
-        .map((attempt) => trail.#append(draftOutcome(attempt, { event: 'failure', reason: 'interrupted' }))),
-    );
+    const trail = new AuditTrail(sink, new PolicyArchive(dataDir), services);
+    const interrupted = { event: 'failure', reason: 'interrupted' } as const;
+    await Promise.all(trail.#open.values().map((each) => trail.#append(draftOutcome(each, interrupted))));
     return trail;
   }
 
-  constructor(sink: Sink, services: TrailServices) {
+  constructor(sink: AuditSink, policies: PolicyArchive, services: TrailServices) {
     this.#sink = sink;
+    this.#policies = policies;
     this.#services = services;
     this.#macOf = macWith(services.keyring.keys(MAC_PURPOSE)[0]);
     this.#link = sink.start.link;
     for (const { entry } of sink.start.open.values()) trackAttempts(this.#open, draftOf(entry));
+  }
+
+  /** False from a write that fails or stalls until the next good one. */
+  get healthy(): boolean {
+    return this.#queue.healthy;
   }
 
   require(entry: AuditEntry): Promise<void> {
@@ -89,93 +84,93 @@ export class AuditTrail implements Audit {
     return undefined;
   }
 
+  /** Records are written in order, so no call runs under this policy before it and its record are stored. */
+  recordPolicy(text: string, reason: 'start' | 'reload'): Promise<void> {
+    return this.append({ event: 'config', reason, policy: this.#policies.add(text) });
+  }
+
+  /** A write that never ends cannot be cancelled, so it is left behind. */
   async close(): Promise<void> {
-    this.#flushSoon();
-    while (this.#flushing) await this.#flushing;
-    this.#closed = true;
-    clearTimeout(this.#retry);
-    await this.#sink.close({ link: this.#link, open: this.#open });
-    if (this.#queue.length > 0) throw new Error(`${this.#queue.length} audit records were lost`);
+    let finished = false;
+    const finish = async () => {
+      await this.#queue.drain();
+      this.#closed = true;
+      await this.#sink.close({ link: this.#link, open: this.#open });
+      finished = true;
+    };
+    await waitAtMost(this.#queue.stalled ? 0 : STALL_MS, finish());
+    const { unwritten } = this.#queue;
+    if (unwritten > 0) throw new Error(`${unwritten} audit records were lost`);
+    if (!finished) throw new Error('the last audit records may not have reached the disk');
   }
 
   #append(draft: Draft): Promise<void> {
     return new Promise((resolve) => this.#enqueue(draft, resolve));
   }
 
-  #enqueue(draft: Draft, resolve?: Queued['resolve'], reject?: Queued['reject']): void {
-    const item = { draft, at: this.#services.clock(), resolve, reject };
-    if (this.#closed) return this.#fail(item, new Error('the audit trail is closed'));
-    this.#queue.push(item);
-    this.#flushSoon();
+  #enqueue(draft: Draft, resolve?: QueuedRecord['resolve'], reject?: QueuedRecord['reject']): void {
+    const record = { draft, at: this.#services.clock(), since: performance.now(), resolve, reject };
+    if (this.#closed) release(record, new Error('the audit trail is closed'));
+    else if (!this.#queue.add(record)) this.#services.meter.auditDropped();
   }
 
-  #flushSoon(): void {
-    this.#flushing ??= this.#flush();
-  }
-
-  async #flush(): Promise<void> {
-    await untilSettled(this.#queue, GATHER_MS);
-    const batch = this.#queue.splice(0);
-    const kept = batch.length > 0 ? await this.#write(batch) : [];
-    const more = this.#queue.length > 0;
-    this.#flushing = undefined;
-    if (kept.length > 0) this.#queue = [...kept, ...this.#queue];
-    clearTimeout(this.#retry);
-    if (more) this.#flushSoon();
-    else if (kept.length > 0) this.#retry = setTimeout(() => this.#flushSoon(), RETRY_MS).unref();
-  }
-
-  /** Returns the entries to try again. The chain moves on only after a good write, so it has no gaps. */
-  async #write(batch: readonly Queued[]): Promise<Queued[]> {
+  /** The chain moves on only after a good write, so it has no gaps. */
+  async #write(group: readonly QueuedRecord[]): Promise<void> {
+    if (this.#policies.hasUnsaved) await this.#policies.save();
     let link = this.#link;
-    const lines = batch.map(({ draft, at }) => {
+    const lines = group.map(({ draft, at }) => {
       const record = formatRecord(draft, this.#timestamp(at), link, this.#macOf);
       link = record;
       return record.line;
     });
-    try {
-      await this.#sink.write(
-        lines.join(''),
-        { link: this.#link, open: this.#open },
-        batch.some(({ reject }) => reject),
-      );
-    } catch (error) {
-      if (this.healthy)
-        this.#services.log.error({ error: describeError(error) }, 'the audit trail cannot be written');
-      this.healthy = false;
-      this.#services.meter.auditFailure();
-      for (const item of batch) this.#fail(item, error);
-      return batch.filter(({ reject }) => !reject);
-    }
-    if (!this.healthy) this.#services.log.info({}, 'the audit trail is being written again');
-    this.healthy = true;
+    // Only a write that was synced shows that an outage is over.
+    const durable = !this.healthy || group.some(({ reject }) => reject);
+    await this.#sink.write(lines.join(''), { link: this.#link, open: this.#open }, durable);
     this.#link = link;
-    for (const [index, item] of batch.entries()) {
-      trackAttempts(this.#open, item.draft);
-      if (this.#services.onAudit) void this.#callOnAudit(item, lines[index] ?? '');
-      else item.resolve?.();
+    for (const [index, record] of group.entries()) {
+      trackAttempts(this.#open, record.draft);
+      if (this.#services.onAudit) void this.#callOnAudit(record, lines[index] ?? '');
+      else this.#acknowledge(record);
     }
-    return [];
   }
 
-  async #callOnAudit(item: Queued, line: string): Promise<void> {
+  async #callOnAudit(record: QueuedRecord, line: string): Promise<void> {
     try {
       await this.#services.onAudit?.(JSON.parse(line) as AuditRecord);
-      item.resolve?.();
+      this.#acknowledge(record);
     } catch (error) {
       this.#services.meter.auditFailure();
       this.#services.log.error({ error: describeError(error) }, 'onAudit rejected a record');
-      // The attempt stands in the trail, and its call will not be made.
-      const { entry } = item.draft;
-      if (entry.event === 'attempt')
-        await this.conclude(entry, { event: 'failure', reason: 'audit_unavailable' });
-      this.#fail(item, error);
+      if (record.reject) await this.#retract(record.draft);
+      release(record, error);
     }
   }
 
-  #fail({ resolve, reject }: Queued, error: unknown): void {
-    if (reject) reject(error);
-    else resolve?.();
+  /** A required record whose write ended only after its deadline has been refused already. */
+  #acknowledge({ draft, resolve, reject }: QueuedRecord): void {
+    if (resolve) resolve();
+    else if (reject) void this.#retract(draft);
+  }
+
+  /** Says that what a written record announced, a call or an operator's change, was not done. */
+  #retract(draft: Draft): Promise<void> {
+    const reason = 'audit_unavailable';
+    if (draft.entry.event !== 'attempt') return this.append({ ...draft.entry, reason });
+    return this.#append(draftOutcome(draft, { event: 'failure', reason }));
+  }
+
+  #failed(cause: unknown, began: boolean): void {
+    this.#services.meter.auditFailure();
+    if (!began) return;
+    const error = describeError(cause);
+    this.#services.log.error({ error }, 'the audit trail cannot be written');
+    // This record also gives the retries something to write, so the gateway recovers without traffic.
+    void this.append({ event: 'outage', reason: 'write_failed', detail: error });
+  }
+
+  #recovered(dropped: number): void {
+    this.#services.log.info({ dropped }, 'the audit trail is being written again');
+    if (dropped > 0) void this.append({ event: 'outage', reason: 'records_dropped', count: dropped });
   }
 
   #timestamp(at: number): string {

@@ -14,13 +14,19 @@ export type AuditEvent =
   | 'run.opened'
   | 'run.closed'
   | 'drift'
-  | 'admin';
+  | 'admin'
+  | 'config'
+  | 'outage';
 
 /** What happened, before the trail gives it a time and a place in the chain. */
 export interface AuditEntry extends Partial<Actor> {
   readonly event: AuditEvent;
   readonly callId?: string | undefined;
   readonly run?: string | undefined;
+  readonly roles?: readonly string[] | undefined;
+  readonly tokenId?: string | undefined;
+  /** What the client calls itself. Nobody has verified it. */
+  readonly clientName?: string | undefined;
   readonly upstream?: string | undefined;
   /** The JSON-RPC method of a denied message. */
   readonly method?: string | undefined;
@@ -39,6 +45,8 @@ export interface AuditEntry extends Partial<Actor> {
   /** What an operator did, such as `control.put`, and to what. */
   readonly action?: string | undefined;
   readonly target?: string | undefined;
+  /** The digest of the policy that a `config` record puts in force. */
+  readonly policy?: string | undefined;
   /** The record stands for this many like events. */
   readonly count?: number | undefined;
 }
@@ -57,8 +65,8 @@ export interface AttemptEntry extends Omit<AuditEntry, keyof Outcome> {
 }
 
 export interface Audit {
-  /** For what must not happen unrecorded. Resolves once the entry is durable; rejects and drops it otherwise. */
+  /** For what must not happen unrecorded. Resolves once the entry is durable; rejects within 5 s otherwise. */
   require(entry: AuditEntry): Promise<void>;
-  /** For what has happened already. Never rejects: after a failed write the entry is kept and tried again. */
+  /** For what has happened already. Never rejects: after a failed write the entry joins a bounded backlog. */
   append(entry: AuditEntry): Promise<void>;
 }

@@ -38,6 +38,7 @@ export class Metrics {
   );
   readonly #keyFetches = this.#counter('key_fetches', "Fetches of an issuer's keys.", 'issuer', 'outcome');
   readonly #auditFailures = this.#counter('audit_failures', 'Failed writes to the audit trail.');
+  readonly #auditDropped = this.#counter('audit_dropped', 'Audit records that the backlog had no room for.');
   readonly #reloads = this.#counter('config_reloads', 'Reloads of the config and lock file.', 'outcome');
   readonly #storeErrors = this.#counter('store_errors', 'Failed operations on the store.');
   readonly #approvals = this.#counter('approvals', 'Approvals that opened or ended.', 'event');
@@ -117,6 +118,10 @@ export class Metrics {
 
   auditFailure(): void {
     this.#auditFailures.inc();
+  }
+
+  auditDropped(): void {
+    this.#auditDropped.inc();
   }
 
   reload(outcome: 'success' | 'failure'): void {
