@@ -30,10 +30,10 @@ const catalogue = {
   undeclared_capability: concealed,
   definition_changed: concealed,
   unsafe_name: concealed,
-  no_upstream_credential: forbidden,
   roots_denied: forbidden,
   hook_denied: forbidden,
 
+  no_upstream_credential: readable,
   tool_denied: readable,
   argument_denied: readable,
   flow_denied: readable,

@@ -5,7 +5,7 @@ import { httpUrl, listOf, pem, scope, text, trustedUrl } from '../core/options.t
 
 export const headerValue = text.regex(/^[ -~]+$/, 'a header value is one line of ASCII');
 
-/** Headers that frame the message or that the gate has judged. */
+/** Headers that frame the message or that the gate has checked. */
 const RESERVED =
   /^(host|connection|keep-alive|upgrade|expect|te|transfer-encoding|content-.*|accept(-encoding)?|last-event-id|mcp-.*|gatehouse-.*)$/i;
 
@@ -36,7 +36,13 @@ const oauthClient = {
   clientAuth: z.enum(['basic', 'post']).default('basic').describe('How the client secret is sent.'),
   scopes: listOf(scope).default([]),
   audience: text.optional().describe('Sent as the audience parameter.'),
-  resource: text.optional().describe('Sent as the resource parameter of RFC 8707.'),
+  resource: text
+    .refine(
+      (uri) => URL.canParse(uri) && !/[#\s]/.test(uri),
+      'expected an absolute URI without a fragment (RFC 8707); for a plain name, use audience',
+    )
+    .optional()
+    .describe('Sent as the resource parameter of RFC 8707.'),
 };
 
 const clientCredentials = z

@@ -1,9 +1,10 @@
 import { decodeJwt } from 'jose';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { reasonOf } from '../support/caller.js';
 import { PUBLIC_URL, startGateway } from '../support/gateway.js';
 import { startIssuer } from '../support/issuer.js';
 import { startOidc } from '../support/oidc.js';
+import { atEnd } from '../support/servers.js';
 import { answerPlainly } from '../support/upstream.js';
 import {
   authorizationOf,
@@ -102,6 +103,21 @@ test('in an outage the token serves until it is about to expire', async () => {
   expect(await sent()).toBeUndefined();
 });
 
+test('a step of the wall clock neither ends a token nor extends it', async () => {
+  const endpoint = await startTokenEndpoint();
+  const gateway = await gatewayWith(endpoint.client);
+  const sent = () => authorizationOf(gateway, gateway.alice);
+  const [wall, monotonic] = [Date.now, performance.now.bind(performance)];
+  atEnd(() => vi.restoreAllMocks());
+  await sent();
+
+  vi.spyOn(Date, 'now').mockImplementation(() => wall() + 120_000);
+  expect([await sent(), endpoint.forms.length]).toEqual(['Bearer token-1', 1]);
+  vi.spyOn(Date, 'now').mockImplementation(() => wall() - 3_600_000);
+  vi.spyOn(performance, 'now').mockImplementation(() => monotonic() + 100_000);
+  expect(await sent()).toBe('Bearer token-2');
+});
+
 test('each failure doubles the pause before the next request', async () => {
   const { endpoint, clock, gateway, sent } = await start(() => [503, 'down']);
   const asked = [];
@@ -166,6 +182,12 @@ test.each([
   [{ clientCredentials: CLIENT }, 'give an issuer or a tokenUrl'],
   [{ clientCredentials: { ...CLIENT, tokenUrl: 'http://auth.acme.test/token' } }, 'must be https'],
   [{ bearer: 'x', clientCredentials: { ...CLIENT, issuer: 'https://a.test' } }, 'give only one of'],
+  ...['cases', 'cases.acme.test/mcp', 'https://cases.acme.test/#mcp', 'https://a.test/ https://b.test/'].map(
+    (resource) => [
+      { clientCredentials: { ...CLIENT, issuer: 'https://a.test', resource } },
+      'expected an absolute URI',
+    ],
+  ),
   [{ tokenExchange: { ...CLIENT, tokenUrl: 'https://a.test/token' } }, 'issuer'],
   [{ tokenExchange: { ...CLIENT, issuer: ['https://a.test', 'https://b.test'] } }, 'give the tokenUrl'],
   [{ tokenExchange: { ...CLIENT, issuer: 'https://a.test' }, perCaller: 'x' }, 'give either'],

@@ -45,7 +45,14 @@ export async function startTokenEndpoint(answer) {
 /** The gateway's upstream as a command builds it, apart from any gate. */
 export function upstreamOf({ config }, clock = Date.now) {
   const { publicUrl, upstreams } = loadConfig(config).config;
-  const services = { publicUrl, folder: '.', keyring: new Keyring(['secret']), clock, log: { warn() {} } };
+  const services = {
+    publicUrl,
+    folder: '.',
+    keyring: new Keyring(['secret']),
+    clock,
+    monotonic: clock,
+    log: { warn() {} },
+  };
   const upstream = new Upstream('cases', upstreams.cases, services);
   atEnd(() => upstream.close());
   return upstream;

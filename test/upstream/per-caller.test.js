@@ -49,7 +49,11 @@ test.each([
     { bearer: 'service' },
   );
   const answer = await (await gateway.as(claims)).call('list_cases');
-  expect([answer.status, reasonOf(answer)]).toEqual([403, 'no_upstream_credential']);
+  expect([answer.status, answer.json.result.isError, reasonOf(answer)]).toEqual([
+    200,
+    true,
+    'no_upstream_credential',
+  ]);
   expect(gateway.upstream.received).toEqual([]);
 });
 

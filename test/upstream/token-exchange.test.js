@@ -116,7 +116,11 @@ test('a caller whom the issuer turns down is refused, and nobody else is', async
   );
   for (let round = 0; round < 2; round++) {
     const answer = await gateway.bob.call('list_cases');
-    expect([answer.status, reasonOf(answer)]).toEqual([403, 'no_upstream_credential']);
+    expect([answer.status, answer.json.result.isError, reasonOf(answer)]).toEqual([
+      200,
+      true,
+      'no_upstream_credential',
+    ]);
   }
   expect([endpoint.forms.length, gateway.upstream.received.length]).toEqual([1, 0]);
   expect(await sent()).toBe('Bearer token-2');

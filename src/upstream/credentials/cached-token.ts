@@ -1,5 +1,5 @@
 import { SECOND } from '../../core/clock.ts';
-import type { Clock } from '../../core/clock.ts';
+import type { Monotonic } from '../../core/clock.ts';
 import { Refusal } from '../../core/refusal.ts';
 import type { Credentials, HeaderList } from './credentials.ts';
 
@@ -24,9 +24,10 @@ export class CachedToken {
   #failed: { refusal: Refusal; pause: number; retryAt: number } | undefined;
   #pending: Promise<HeaderList | Refusal> | undefined;
   #droppedAt = -Infinity;
-  readonly #clock: Clock;
+  readonly #clock: Monotonic;
 
-  constructor(clock: Clock) {
+  /** A token's lifetime is a duration, so a step of the wall clock neither ends it nor extends it. */
+  constructor(clock: Monotonic = () => performance.now()) {
     this.#clock = clock;
   }
 

@@ -9,7 +9,7 @@ export function clientCredentials(
   context: CredentialContext,
 ): ServiceCredential {
   const endpoint = tokenSource(options, context);
-  const token = new CachedToken(context.clock);
+  const token = new CachedToken(context.monotonic);
   const obtain = () => endpoint.request('client_credentials');
   return { get: () => token.get(obtain), rejected: () => token.drop(), close: () => endpoint.close() };
 }

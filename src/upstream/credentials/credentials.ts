@@ -1,4 +1,4 @@
-import type { Clock } from '../../core/clock.ts';
+import type { Clock, Monotonic } from '../../core/clock.ts';
 import type { Keyring } from '../../core/keyring.ts';
 import type { Log } from '../../core/log.ts';
 import type { Actor, Principal } from '../../core/principal.ts';
@@ -10,6 +10,7 @@ export interface UpstreamServices {
   readonly folder: string;
   readonly keyring: Keyring;
   readonly clock: Clock;
+  readonly monotonic?: Monotonic;
   readonly log: Log;
 }
 

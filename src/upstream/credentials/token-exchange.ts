@@ -74,7 +74,7 @@ export class TokenExchange implements CallerCredentials {
     const digest = digestOf(sender);
     let exchange = this.#byToken.get(digest);
     if (!exchange)
-      this.#byToken.set(digest, (exchange = { token: new CachedToken(this.#context.clock), endsAt: 0 }));
+      this.#byToken.set(digest, (exchange = { token: new CachedToken(this.#context.monotonic), endsAt: 0 }));
     if (exchange.endsAt === expiresAt) return exchange;
     if (expiresAt >= (this.#latestOf(principal)?.endsAt ?? 0))
       this.#byCaller.set(callerKey(principal), digest);
