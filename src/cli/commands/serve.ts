@@ -6,6 +6,7 @@ import type { Instance } from '../../app/instance.ts';
 import { loadConfigFile } from '../../config/load.ts';
 import type { Loaded } from '../../config/load.ts';
 import { ConfigWatcher } from '../../config/watch.ts';
+import { SECOND } from '../../core/clock.ts';
 import { formatProblem } from '../../yaml/file.ts';
 import type { GuardInput } from '../../policy/options.ts';
 import { defineCommand, namesFlag } from '../command.ts';
@@ -54,7 +55,11 @@ async function serve(options: ServeOptions): Promise<void> {
     instance.log.info({}, 'shutting down');
   } finally {
     watcher.stop();
-    await instance.close();
+    await instance.close().catch((error: unknown) => {
+      // A write that never ends keeps the process alive, and `process.exit` would wait for its thread too.
+      setTimeout(() => process.kill(process.pid, 'SIGKILL'), SECOND).unref();
+      throw error;
+    });
   }
 }
 
