@@ -22,6 +22,11 @@ export function* crossChecks(config: Config): Iterable<Problem> {
       yield { path: ['issuers', index, 'issuer'], message: 'this issuer is listed twice' };
     }
   }
+  const { webhook } = config.approvals;
+  if (webhook?.format === 'json' && !webhook.secret) {
+    const message = 'without a secret, the receiver cannot tell who sent a message';
+    yield { path: ['approvals', 'webhook'], message, fix: 'Add "secret: ${WEBHOOK_SECRET}".', warning: true };
+  }
   yield* issuerProblems(issuers);
   yield* checkListed(config, admin?.signIn?.issuer, ['admin', 'signIn', 'issuer']);
 

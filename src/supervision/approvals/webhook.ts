@@ -1,29 +1,30 @@
 import { createHmac } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { request } from 'undici';
-import { SECOND } from '../../core/clock.ts';
-import { HttpClient } from '../../net/connections.ts';
-import { describeError } from '../../core/log.ts';
-import { actorOf } from '../../core/principal.ts';
-import type { Actor } from '../../core/principal.ts';
 import { waitAtMost } from '../../core/async/wait.ts';
-import type { Approval } from './approval-records.ts';
+import { SECOND } from '../../core/clock.ts';
+import { describeError } from '../../core/log.ts';
+import { HttpClient } from '../../net/connections.ts';
 import type { ApprovalEvent, Context } from '../context.ts';
 import type { WebhookOptions } from '../options.ts';
-import { shownAs } from '../activity/timeline.ts';
+import type { Approval } from './approval-records.ts';
+import { noticeOf, slackMessage } from './notices.ts';
+import type { Notice } from './notices.ts';
 
-const MAX_IN_FLIGHT = 100;
+export const MAX_WAITING = 1000;
 const TIMEOUT = 5 * SECOND;
 const RETRY_DELAYS = [SECOND, 5 * SECOND];
-const CLOSING_GRACE = SECOND;
+const CLOSING_GRACE = 2 * SECOND;
+/** Slack takes one message a second on a webhook, so the notices that gather meanwhile share the next. */
+const SLACK = { interval: SECOND, noticesPerMessage: 20 };
 
-type Notice = ReturnType<typeof noticeOf>;
-
-/** Posts approval events. No call waits for a delivery, and no answer's body is read. */
+/** Posts approval events one request at a time, and so in order. No call waits for a delivery. */
 export class Webhook {
   readonly #http = new HttpClient();
-  readonly #deliveries = new Set<Promise<void>>();
-  #closed = false;
+  /** A notice stays here until its delivery has ended. */
+  readonly #waiting: Notice[] = [];
+  readonly #closing = new AbortController();
+  #sending: Promise<void> | undefined;
   readonly #context: Context;
 
   constructor(context: Context) {
@@ -32,89 +33,88 @@ export class Webhook {
 
   notify(event: ApprovalEvent, approval: Approval): void {
     const { options, meter, clock, consoleUrl } = this.#context;
-    const { webhook } = options.approvals;
-    if (!webhook || this.#closed) return;
-    if (this.#deliveries.size >= MAX_IN_FLIGHT) return meter.webhook('dropped');
-    const notice = noticeOf(event, approval, clock(), consoleUrl);
-    const body = JSON.stringify(webhook.format === 'slack' ? slackMessage(event, notice) : notice);
-    const delivery = this.#deliver(webhook, body).finally(() => this.#deliveries.delete(delivery));
-    this.#deliveries.add(delivery);
+    if (!options.approvals.webhook || this.#closing.signal.aborted) return;
+    if (this.#waiting.length >= MAX_WAITING) return meter.webhook('dropped');
+    this.#waiting.push(noticeOf(event, approval, clock(), consoleUrl));
+    this.#sending ??= this.#sendAll();
   }
 
   async close(): Promise<void> {
-    this.#closed = true;
-    await waitAtMost(CLOSING_GRACE, Promise.all(this.#deliveries));
+    if (this.#sending && this.#waiting.length > 0) await waitAtMost(CLOSING_GRACE, this.#sending);
+    this.#closing.abort();
+    const notices = this.#waiting.splice(0).length;
+    if (notices > 0) this.#context.log.warn({ notices }, 'the approval webhook was not told of all events');
     await this.#http.close();
   }
 
-  async #deliver(webhook: WebhookOptions, body: string): Promise<void> {
-    const { meter, log } = this.#context;
-    for (const delay of [...RETRY_DELAYS, undefined]) {
-      const outcome = await this.#post(webhook, body).catch(describeError);
-      if (typeof outcome === 'number' && outcome < 300) return meter.webhook('delivered');
+  async #sendAll(): Promise<void> {
+    while (this.#waiting.length > 0) {
+      // A reload may have changed the webhook or removed it.
+      const { webhook } = this.#context.options.approvals;
+      if (!webhook) break;
+      const isSlack = webhook.format === 'slack';
+      const notices = this.#waiting.slice(0, isSlack ? SLACK.noticesPerMessage : 1);
+      const delivered = await this.#deliver(webhook, JSON.stringify(isSlack ? slackMessage(notices) : notices[0]));
+      for (const _ of this.#waiting.splice(0, notices.length))
+        this.#context.meter.webhook(delivered ? 'delivered' : 'failed');
+      if (isSlack) await this.#pause(SLACK.interval);
+    }
+    this.#waiting.length = 0;
+    this.#sending = undefined;
+  }
+
+  /** A receiver that asks for a wait is retried for as long as an approval lasts; one that fails, twice. */
+  async #deliver(webhook: WebhookOptions, body: string): Promise<boolean> {
+    const deadline = performance.now() + this.#context.options.approvals.timeout;
+    const delays = RETRY_DELAYS.values();
+    while (!this.#closing.signal.aborted) {
+      const { outcome, retryAfter } = await this.#post(webhook, body);
+      if (typeof outcome === 'number' && outcome < 300) return true;
       const mayPass = typeof outcome === 'string' || outcome === 429 || outcome >= 500;
-      if (!mayPass || delay === undefined || this.#closed) {
-        // The path of a Slack URL is its secret.
-        log.warn({ host: new URL(webhook.url).host, outcome }, 'the approval webhook failed');
-        return meter.webhook('failed');
-      }
-      await sleep(delay, undefined, { ref: false });
+      const delay = mayPass ? (retryAfter ?? delays.next().value) : undefined;
+      const timeLeft = deadline - performance.now();
+      // Even where this notice is given up, the wait holds for those behind it.
+      if (delay !== undefined) await this.#pause(Math.min(delay, Math.max(0, timeLeft)));
+      if (delay !== undefined && delay <= timeLeft) continue;
+      // The path of a Slack URL is its secret.
+      this.#context.log.warn({ host: new URL(webhook.url).host, outcome }, 'the approval webhook failed');
+      break;
+    }
+    return false;
+  }
+
+  /** The outcome is a status, or the text of a network error. */
+  async #post({ url, secret }: WebhookOptions, body: string): Promise<{ outcome: number | string; retryAfter?: number }> {
+    const now = this.#context.clock();
+    const timestamp = String(Math.floor(now / SECOND));
+    const signature = secret && createHmac('sha256', secret).update(`${timestamp}.${body}`).digest('hex');
+    try {
+      const answer = await request(url, {
+        method: 'POST',
+        headers: {
+          'content-type': 'application/json',
+          'gatehouse-timestamp': timestamp,
+          ...(signature && { 'gatehouse-signature': `v1=${signature}` }),
+        },
+        body,
+        dispatcher: this.#http.to(url),
+        signal: AbortSignal.any([AbortSignal.timeout(TIMEOUT), this.#closing.signal]),
+      });
+      await answer.body.dump();
+      return { outcome: answer.statusCode, retryAfter: delayOf(answer.headers['retry-after'], now) };
+    } catch (error) {
+      return { outcome: describeError(error) };
     }
   }
 
-  async #post({ url, secret }: WebhookOptions, body: string): Promise<number> {
-    const timestamp = String(Math.floor(this.#context.clock() / SECOND));
-    const signature = secret && createHmac('sha256', secret).update(`${timestamp}.${body}`).digest('hex');
-    const answer = await request(url, {
-      method: 'POST',
-      headers: {
-        'content-type': 'application/json',
-        'gatehouse-timestamp': timestamp,
-        ...(signature && { 'gatehouse-signature': `v1=${signature}` }),
-      },
-      body,
-      dispatcher: this.#http.to(url),
-      signal: AbortSignal.timeout(TIMEOUT),
-    });
-    await answer.body.dump();
-    return answer.statusCode;
+  #pause(ms: number): Promise<void> {
+    return sleep(ms, undefined, { signal: this.#closing.signal }).catch(() => {});
   }
 }
 
-function noticeOf(event: ApprovalEvent, approval: Approval, now: number, consoleUrl: string | undefined) {
-  const { id, upstream, capability, principal, decider, expiresAt } = approval;
-  return {
-    v: 1,
-    event: `approval.${event}`,
-    at: new Date(now).toISOString(),
-    id,
-    upstream,
-    // The digest is left out too, since it would let short arguments be guessed.
-    capability: shownAs(capability, true),
-    principal,
-    expiresAt: event === 'opened' ? new Date(expiresAt).toISOString() : undefined,
-    decidedBy: decider && actorOf(decider),
-    url: consoleUrl && `${consoleUrl}#/approvals/${id}`,
-  };
-}
-
-function slackMessage(event: ApprovalEvent, { principal, capability, upstream, decidedBy, url }: Notice) {
-  const name = (actor: Actor | undefined) => literal(actor?.email ?? actor?.sub ?? '');
-  const through = principal.client ? ` through ${literal(principal.client)}` : '';
-  const call = `${literal(capability)} on ${literal(upstream)} for ${name(principal)}${through}`;
-  const link = url ? ` <${url}|Review it>` : '';
-  const text = {
-    opened: `Approval needed: ${call}.${link}`,
-    approved: `Approved by ${name(decidedBy)}: ${call}.`,
-    denied: `Denied by ${name(decidedBy)}: ${call}.`,
-    expired: `Expired with no answer: ${call}.`,
-  }[event];
-  // Verbatim text is not searched for addresses and names to turn into links and mentions.
-  return { text, blocks: [{ type: 'section', text: { type: 'mrkdwn', text, verbatim: true } }] };
-}
-
-/** Callers' text as a code span that it cannot leave. Slack's control characters are &, < and >. */
-function literal(text: string): string {
-  const visible = text.slice(0, 120).replaceAll(/[`\p{C}\p{Zl}\p{Zp}]/gu, '\uFFFD');
-  return `\`${visible.replaceAll('&', '&amp;').replaceAll('<', '&lt;').replaceAll('>', '&gt;')}\``;
+/** `Retry-After` holds seconds or a date (RFC 9110 section 10.2.3). A second is the least, or 0 would make a busy loop. */
+function delayOf(header: string | string[] | undefined, now: number): number | undefined {
+  if (typeof header !== 'string') return undefined;
+  const delay = /^\s*\d+\s*$/.test(header) ? Number(header) * SECOND : Date.parse(header) - now;
+  return Number.isNaN(delay) ? undefined : Math.max(SECOND, delay);
 }
