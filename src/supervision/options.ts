@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { delay, duration, integer, text, trustedUrl } from '../core/options.ts';
+import { delay, duration, integer, listOf, text, trustedUrl } from '../core/options.ts';
 
 const DEFAULT_WAIT = duration.parse('45s');
 const span = duration.refine((ms) => ms > 0, 'must be longer than 0s');
@@ -15,6 +15,9 @@ const approvals = z
     timeout: delay.prefault('10m').describe('How long a person has to decide, and a decision then lasts.'),
     wait: duration.optional().describe('How long a request waits before approval_pending. Default 45s.'),
     maxPending: integer(1).default(20).describe('Undecided approvals that one principal may have.'),
+    ignoreMeta: listOf(text)
+      .default(['claudecode/toolUseId', 'vscode.requestId'])
+      .describe('Keys of _meta that a client changes with each request. An approval does not cover them.'),
     webhook: webhook.optional().describe('Told when an approval opens and ends.'),
   })
   .refine(({ wait = 0, timeout }) => wait <= timeout, { path: ['wait'], error: 'must not exceed timeout' })

@@ -1,6 +1,6 @@
 import type { AuditEntry, Outcome } from '../core/audit-entry.ts';
 import type { Capability } from '../core/capability.ts';
-import type { JsonObject } from '../core/json.ts';
+import type { Json, JsonObject } from '../core/json.ts';
 import type { Actor, Principal } from '../core/principal.ts';
 import type { Refusal } from '../core/refusal.ts';
 import type { Obligations } from '../policy/evaluate/obligations.ts';
@@ -33,6 +33,8 @@ export interface SupervisedCall extends Caller {
   readonly requestId: string | number;
   readonly capability: Capability;
   readonly args: JsonObject;
+  /** The request's `_meta`, which an approval covers too. */
+  readonly meta: Json | undefined;
   readonly obligations: Obligations;
   readonly continues: Continuation | undefined;
   /** Says that the call now waits for a person. The signal aborts if its client cancels or hangs up. */

@@ -22,6 +22,7 @@ import { RunRecords } from './runs/run-records.ts';
 import { Runs } from './runs/runs.ts';
 import { STORE_UNAVAILABLE, Quotas } from './budgets/quotas.ts';
 import { summariseCall } from './activity/timeline.ts';
+import { RetryChains } from './approvals/retry-chains.ts';
 import { Waiters } from './approvals/waiters.ts';
 import { Webhook } from './approvals/webhook.ts';
 
@@ -57,6 +58,7 @@ export class Supervisor implements Supervision {
   readonly #waiters: Waiters;
   readonly #quotas: Quotas;
   readonly #holds: Holds;
+  readonly #retries: RetryChains;
   readonly #webhook: Webhook;
   readonly #tasks: Record<'poll' | 'flush' | 'sweep' | 'reap' | 'prune', Repeater>;
   #counts = { openRuns: 0, pendingApprovals: 0 };
@@ -83,6 +85,7 @@ export class Supervisor implements Supervision {
     this.#quotas = new Quotas(context, this.#runs, marks);
     const deciders = new Deciders(context);
     this.#holds = new Holds(context, approvals, deciders, controls, this.#quotas);
+    this.#retries = new RetryChains(context, approvals, deciders, this.#quotas);
     this.operator = new Operator(context, {
       runs,
       controls,
@@ -203,7 +206,7 @@ export class Supervisor implements Supervision {
 
   async #charge(call: SupervisedCall): Promise<Charge | Refusal> {
     try {
-      const inherited = call.continues && (await this.#quotas.inherit(call, call.continues));
+      const inherited = call.continues && (await this.#retries.charge(call, call.continues));
       if (inherited) return inherited;
       if (call.obligations.approvers.length === 0) return await this.#quotas.spend(call, call.obligations);
       return await this.#waiters.during(call, (waiter) => this.#holds.hold(call, waiter));

@@ -74,7 +74,9 @@ describe('the approval webhook', () => {
     await admin.lena.deny(await admin.lena.held());
     await times(5, (id) => alice.call('delete_case', { id: id + 1 }));
     await expect.poll(metrics).toContain('webhook_deliveries_total{outcome="delivered"} 7');
-    const said = received.slice(1).flatMap(({ message }) => message.blocks.map(({ text }) => text.text.split(' ')[0]));
+    const said = received
+      .slice(1)
+      .flatMap(({ message }) => message.blocks.map(({ text }) => text.text.split(' ')[0]));
     expect(said).toEqual(['Approval', 'Denied', ...Array(5).fill('Approval')]);
     expect(arrivals[1] - arrivals[0]).toBeGreaterThan(1900);
     expect(arrivals[2] - arrivals[1]).toBeGreaterThan(900);

@@ -58,3 +58,14 @@ test('a link says whom it signed in, and an empty stretch of a search leads on',
   await page.getByText('older_call').waitFor();
   expect(await page.getByText('Nothing on this page').count()).toBe(0);
 });
+
+test('a held call shows the _meta that its approval covers', async () => {
+  const gateway = await startConsole(HELD);
+  await gateway.alice.ask('tools/call', {
+    name: 'delete_case',
+    _meta: { tenant: 'A\u202e', progressToken: 1 },
+  });
+  const page = await open(gateway.linkFor('lena'));
+  expect(await page.getByLabel('Metadata').textContent()).toMatch(/^\{\n {2}"tenant": "A\\u202e"\n\}$/i);
+  await page.getByText('direction-changing characters').waitFor();
+});

@@ -29,7 +29,9 @@ async function serveUnread() {
   const gateway = await serveGateway({ audit: { sink: 'stdout', arguments: 'full' } });
   gateway.running.child.stdout.pause();
   const text = 'x'.repeat(200_000);
-  await expect.poll(async () => (await gateway.alice.call('list_cases', { text })).status, { timeout: 20_000 }).toBe(503);
+  await expect
+    .poll(async () => (await gateway.alice.call('list_cases', { text })).status, { timeout: 20_000 })
+    .toBe(503);
   return gateway;
 }
 
@@ -53,8 +55,12 @@ test('a reader of stdout that comes back gets an outcome for every attempt', asy
   running.child.stdout.resume();
   await expect.poll(async () => (await alice.call('list_cases')).status).toBe(200);
   const { code, stdout } = await running.stop();
-  const records = stdout.trim().split('\n').map((line) => JSON.parse(line));
-  const idsOf = (...events) => records.filter(({ event }) => events.includes(event)).map(({ callId }) => callId);
+  const records = stdout
+    .trim()
+    .split('\n')
+    .map((line) => JSON.parse(line));
+  const idsOf = (...events) =>
+    records.filter(({ event }) => events.includes(event)).map(({ callId }) => callId);
   expect(idsOf('success', 'failure').sort()).toEqual(idsOf('attempt').sort());
   expect([code, idsOf('failure').length]).toEqual([0, 1]);
 });

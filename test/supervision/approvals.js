@@ -31,6 +31,16 @@ export function approvalSuite(newFleet) {
       expect(opened).toHaveBeenCalledOnce();
     });
 
+    it('sends the store no arguments beyond maxPending, also in a burst', async () => {
+      const supervisor = await newFleet(IMPATIENT).start();
+      const transact = vi.spyOn(supervisor.store, 'transact');
+      const text = 'x'.repeat(10_000);
+      const burst = Array.from({ length: 48 }, (_, id) => charge(supervisor, HELD, { args: { id, text } }));
+      const refused = (await Promise.all(burst)).filter(({ message }) => message.includes('too many'));
+      const large = transact.mock.calls.flat(2).filter((step) => step?.value?.length > text.length);
+      expect([refused.length, large.length]).toEqual([28, 20]);
+    });
+
     it('comes back with a refund, and lapses if unused', async () => {
       const fleet = newFleet(IMPATIENT);
       const supervisor = await fleet.start();

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { DAY, HOUR, MINUTE } from '../../src/core/clock.ts';
-import { alice, budget, caller, charge, HELD, lead, outcome, person, times } from './fleet.js';
+import { alice, budget, caller, charge, decide, HELD, lead, outcome, person, times } from './fleet.js';
 
 export function chargeSuite(newFleet) {
   describe('budgets', () => {
@@ -38,8 +38,11 @@ export function chargeSuite(newFleet) {
 
   describe('a continuation', () => {
     it('inherits charge and approval once', async () => {
-      const fleet = newFleet();
+      const fleet = newFleet({ approvals: { wait: '0s' } });
       const pair = await fleet.pair();
+      await charge(pair[0], HELD);
+      await decide(pair[0], 'approve');
+      await charge(pair[0], HELD, { callId: 'state' });
       const obligations = { ...HELD, budgets: [budget(0, HOUR)] };
       const continues = { id: 'state', approvedBy: lead, expiresAt: fleet.place.now + HOUR };
       const results = await times(10, (index) => charge(pair[index % 2], obligations, { continues }));
@@ -47,6 +50,18 @@ export function chargeSuite(newFleet) {
       expect(charged).toMatchObject([{ approvedBy: { sub: 'lead' } }]);
       await charged[0].refund();
       expect(outcome(await charge(pair[0], obligations, { continues }))).toBe('charged');
+    });
+
+    it('that 0.1.0 sealed keeps its budget, and is approved again, since its approver cannot be checked', async () => {
+      const fleet = newFleet({ approvals: { wait: '0s' } });
+      const supervisor = await fleet.start();
+      const sealed = (id) => ({ continues: { id, approvedBy: lead, expiresAt: fleet.place.now + HOUR } });
+      expect(outcome(await charge(supervisor, { budgets: [budget(0, HOUR)] }, sealed('one')))).toBe(
+        'charged',
+      );
+      expect(outcome(await charge(supervisor, HELD, sealed('two')))).toBe('approval_pending');
+      await decide(supervisor, 'approve');
+      expect(outcome(await charge(supervisor, HELD, sealed('two')))).toBe('charged');
     });
 
     it('is a new call if it has expired, or needs an approval that it never had', async () => {

@@ -16,11 +16,11 @@ const NOT_DECIDED: Record<Exclude<RulingOutcome, 'decided'>, Failure> = {
   expired: new Failure('expired', 'this approval has expired, or the rules for it have changed.'),
 };
 
-/** The arguments are JSON text already. Parsing them would round long numbers, so they are spliced in. */
+/** The arguments and `meta` are JSON text already. Parsing them would round long numbers, so they are spliced in. */
 function serialise(approval: PendingApproval, form: 'json' | 'text'): string {
-  const { arguments: text, ...rest } = approval;
+  const { arguments: text, meta, ...rest } = approval;
   if (form === 'text' || text === undefined) return JSON.stringify(approval);
-  return `${JSON.stringify(rest).slice(0, -1)},"arguments":${text}}`;
+  return `${JSON.stringify(rest).slice(0, -1)},"arguments":${text}${meta ? `,"meta":${meta}` : ''}}`;
 }
 
 /** Who may see and decide a held call depends on the call, so `Operator` checks that, not `needs`. */

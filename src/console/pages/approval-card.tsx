@@ -20,7 +20,8 @@ const ARMING_MS = 600;
 const TONES = { Approved: 'good', Denied: 'bad', Expired: 'plain', Ended: 'plain' } as const;
 
 export function ApprovalCard({ approval, gone, onDecided }: ApprovalCardProps) {
-  const { id, digest, capability, upstream, principal, arguments: text, mayDecide } = approval;
+  const { id, digest, capability, upstream, principal, arguments: args, meta, mayDecide } = approval;
+  const text = args && args + (meta ?? '');
   const reason = useDraft(`reason ${id}`);
   const [ready, setReady] = useState(false);
   const [decided, setDecided] = useState<'Approved' | 'Denied'>();
@@ -28,7 +29,7 @@ export function ApprovalCard({ approval, gone, onDecided }: ApprovalCardProps) {
   const left = approval.expiresAt - useNow();
   const ending = useMemo(() => (gone ? (left > 0 ? 'Ended' : 'Expired') : undefined), [gone]);
   const outcome = decided ?? ending;
-  const laidOut = useMemo(() => layOut(text ?? '', whole), [text, whole]);
+  const laidOut = useMemo(() => [args, meta].map((each) => layOut(each ?? '', whole)), [text, whole]);
   const suspect = useMemo(() => hasUnseen(text ?? ''), [text]);
   const rightToLeft = useMemo(
     () => [text, capability, nameOf(principal), principal.client].some((each) => hasRightToLeft(each ?? '')),
@@ -104,8 +105,16 @@ export function ApprovalCard({ approval, gone, onDecided }: ApprovalCardProps) {
       )}
       {text !== undefined && (
         <pre class={whole ? 'arguments' : 'arguments folded'} aria-label="Arguments">
-          {laidOut}
+          {laidOut[0]}
         </pre>
+      )}
+      {meta !== undefined && (
+        <>
+          <p class="muted small">The server also gets this metadata (_meta), which the approval covers.</p>
+          <pre class={whole ? 'arguments' : 'arguments folded'} aria-label="Metadata">
+            {laidOut[1]}
+          </pre>
+        </>
       )}
       {!whole && (
         <button class="unfold" onClick={() => setWhole(true)}>

@@ -34,6 +34,7 @@ export function chargeCall(
     upstream: access.upstream,
     capability,
     args,
+    meta: message?.params._meta,
     obligations,
     continues,
     hold: () => request.hold(),

@@ -11,13 +11,11 @@ import { isId, newId, principalId, timeKey } from '../keys.ts';
 import type { SupervisedCall } from '../supervision.ts';
 import { absent, page, put, read, scan } from '../records.ts';
 import type { Page, PageQuery, Stored } from '../records.ts';
+import type { BoundCall } from './bound-call.ts';
 
-export interface Approval {
+export interface Approval extends Omit<BoundCall, 'input'> {
   readonly id: string;
-  /** The key by which an identical call finds this approval. */
-  readonly callKey: string;
   readonly state: 'pending' | 'approved' | 'denied' | 'expired' | 'used';
-  readonly digest: string;
   readonly principal: Actor;
   readonly upstream: string;
   readonly kind: Kind;
@@ -39,11 +37,6 @@ export interface Approval {
   readonly superseded?: true;
 }
 
-/** The exact call that an approval is bound to. */
-export interface BoundCall extends Pick<Approval, 'callKey' | 'digest'> {
-  readonly argumentsText: string;
-}
-
 /** The approval that a request needs. */
 export interface ApprovalNeed extends Pick<Approval, 'approvers' | 'rules'> {
   /** Whether a pending approval that was opened under other rules is replaced. */
@@ -62,14 +55,16 @@ const argumentsKey = (id: string) => `approval-arguments/${id}`;
 const pointerKey = (callKey: string) => `approval-for/${callKey}`;
 export const cursorOf = ({ id, expiresAt }: Approval) => `${timeKey(expiresAt)}.${id}`;
 const pendingKey = (approval: Approval) => PENDING + cursorOf(approval);
-const countKey = ({ principal }: Approval) => `approval-count/${principalId(principal)}`;
-/** An ended approval stays a little longer, for the requests that still wait on it. */
+const countKey = ({ principal }: Pick<Approval, 'principal'>) => `approval-count/${principalId(principal)}`;
+/** An ended approval stays a little longer, for the requests that still wait on it and for retries of its call. */
 const keptUntil = ({ expiresAt }: Approval) => expiresAt + HOUR;
 
 /** Approvals in the store. A pending one has no expiry there: a sweep ends it, so that the trail records that. */
 export class ApprovalRecords {
   /** When a sweep first saw each refusal that no request has taken up. */
   #unreported = new Map<string, number>();
+  /** Each principal's latest `join` on this replica. */
+  readonly #joins = new Map<string, Promise<unknown>>();
   readonly #context: Context;
   readonly #onEvent: (event: ApprovalEvent, approval: Approval) => void;
 
@@ -82,9 +77,22 @@ export class ApprovalRecords {
     return isId(id) ? read(this.#context.store, recordKey(id)) : undefined;
   }
 
-  /** The id of the approval that stands for this call. One is opened if none meets the need. */
-  async join(call: SupervisedCall, bound: BoundCall, need: ApprovalNeed): Promise<string | undefined> {
-    const { store, clock } = this.#context;
+  /**
+   * The id of the approval that stands for this call. One is opened if none meets the need, unless the principal is
+   * at `maxPending`. A principal's calls take turns, or a burst would all pass that check and send their arguments.
+   * If the store fails, the calls that wait for their turn fail with it.
+   */
+  join(call: SupervisedCall, bound: BoundCall, need: ApprovalNeed): Promise<string | undefined> {
+    const key = countKey(call);
+    const joined = Promise.resolve(this.#joins.get(key))
+      .then(() => this.#join(call, bound, need))
+      .finally(() => this.#joins.get(key) === joined && this.#joins.delete(key));
+    this.#joins.set(key, joined);
+    return joined;
+  }
+
+  async #join(call: SupervisedCall, bound: BoundCall, need: ApprovalNeed): Promise<string | undefined> {
+    const { store, clock, options } = this.#context;
     const key = pointerKey(bound.callKey);
     for (;;) {
       const pointer = await read<string>(store, key);
@@ -98,6 +106,7 @@ export class ApprovalRecords {
         const early = stands ? ({ superseded: true } as const) : undefined;
         if (state === 'pending' && !(await this.end(stored, 'expired', early))) continue;
       }
+      if (Number((await store.get(countKey(call))) ?? 0) >= options.approvals.maxPending) return undefined;
       const approval = this.#create(call, bound, need);
       const failed = await store.transact([
         pointer?.unchanged ?? absent(key),
@@ -189,7 +198,8 @@ export class ApprovalRecords {
     return rules === policy.rulesFor({ principal, upstream, capability: { kind, name } });
   }
 
-  async argumentsOf({ id }: Approval): Promise<string | undefined> {
+  /** The `input` of the call that a pending approval is bound to. */
+  async inputOf({ id }: Approval): Promise<string | undefined> {
     const sealed = await read<string>(this.#context.store, argumentsKey(id));
     return sealed && this.#context.keyring.open(argumentsKey(id), sealed.value);
   }
@@ -222,14 +232,14 @@ export class ApprovalRecords {
     };
   }
 
-  #toOpen(approval: Approval, { argumentsText }: BoundCall): Step[] {
+  #toOpen(approval: Approval, { input }: BoundCall): Step[] {
     const { id, callKey } = approval;
     return [
       { op: 'add', key: countKey(approval), by: 1, max: this.#context.options.approvals.maxPending },
       put(recordKey(id), approval),
       put(pointerKey(callKey), id),
       put(pendingKey(approval), id),
-      put(argumentsKey(id), this.#context.keyring.seal(argumentsKey(id), argumentsText)),
+      put(argumentsKey(id), this.#context.keyring.seal(argumentsKey(id), input)),
     ];
   }
 }

@@ -1,15 +1,13 @@
-import { hash } from 'node:crypto';
-import { capabilityLabel } from '../../core/capability.ts';
-import { canonicalJson } from '../../core/canonical-json.ts';
 import { actorOf } from '../../core/principal.ts';
 import { Refusal } from '../../core/refusal.ts';
 import type { Obligations } from '../../policy/evaluate/obligations.ts';
 import type { Step } from '../../store/store.ts';
-import type { Approval, ApprovalRecords, BoundCall } from './approval-records.ts';
+import type { Approval, ApprovalRecords } from './approval-records.ts';
+import { bindCall } from './bound-call.ts';
 import type { Context } from '../context.ts';
 import type { Controls } from '../controls/controls.ts';
 import type { Deciders } from './deciders.ts';
-import { callerId, fingerprint } from '../keys.ts';
+import { toStartChain } from './retry-chains.ts';
 import type { Charge, SupervisedCall } from '../supervision.ts';
 import type { Stored } from '../records.ts';
 import type { Quotas } from '../budgets/quotas.ts';
@@ -70,7 +68,7 @@ export class Holds {
     const [, overBudget] = await Promise.all([waiter.checkCancellation(), this.#quotas.check(call)]);
     if (waiter.dropped) return waiter.dropped;
     if (overBudget) return overBudget;
-    const bound = boundCallOf(call);
+    const bound = bindCall(call, this.#context.options.approvals.ignoreMeta);
     let [obligations, unusableId]: [Obligations, string?] = [call.obligations];
     let rulesBefore: string | undefined;
     // A call that no longer needs approval is left for its repeat, which takes the whole path afresh.
@@ -144,24 +142,13 @@ export class Holds {
     const approvedBy = this.#deciders.approverOf(grant.value, obligations);
     if (!approvedBy) return { obligations, unusableId: grant.value.id };
     const { spend, refund } = this.#approvals.toUse(grant);
-    const singleUse = { approvedBy, spend: [notCancelled, sameControls, ...spend], refund };
+    const chain = toStartChain(call, grant.value.id, this.#context.clock());
+    const singleUse = { approvedBy, spend: [notCancelled, sameControls, ...spend, chain], refund };
     const charge = await this.#quotas.spend(call, obligations, singleUse);
     if (!waiter.dropped || !charge || charge instanceof Refusal) return charge;
     await charge.refund();
     return waiter.dropped;
   }
-}
-
-function boundCallOf({ principal, upstream, capability, args }: SupervisedCall): BoundCall {
-  const argumentsText = canonicalJson(args);
-  const digest = hash('sha256', argumentsText, 'hex');
-  const callKey = fingerprint(
-    callerId(principal, upstream),
-    capability.kind,
-    capabilityLabel(capability),
-    digest,
-  );
-  return { callKey, digest, argumentsText };
 }
 
 function denied({ decider, reason }: Approval): Refusal {

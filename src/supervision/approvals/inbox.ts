@@ -20,8 +20,10 @@ export interface PendingApproval extends Omit<
 > {
   readonly own: boolean;
   readonly mayDecide: boolean;
-  /** Canonical JSON text. It and its digest are only for the caller and for those who may decide. */
+  /** Canonical JSON text. It, `meta` and the digest are only for the caller and for those who may decide. */
   readonly arguments: string | undefined;
+  /** Canonical JSON text of the part of `_meta` that the approval covers, if there is any. */
+  readonly meta: string | undefined;
   readonly digest: string | undefined;
 }
 
@@ -59,7 +61,7 @@ export class Inbox {
     for (const approval of found.items) {
       const shown = await this.#show(approval, user);
       items.push(shown);
-      size += shown.arguments?.length ?? 0;
+      size += (shown.arguments?.length ?? 0) + (shown.meta?.length ?? 0);
       if (size > MAX_PAGE_ARGUMENTS) return { items, nextCursor: cursorOf(approval) };
     }
     return { items, nextCursor: found.nextCursor };
@@ -106,7 +108,8 @@ export class Inbox {
   async #show(approval: Approval, user: Principal): Promise<PendingApproval> {
     const { callKey: _callKey, state: _state, rules: _rules, digest, ...shown } = approval;
     const mayRead = this.#concerns(approval, user);
-    const text = mayRead ? await this.#approvals.argumentsOf(approval) : undefined;
+    const input = mayRead ? await this.#approvals.inputOf(approval) : undefined;
+    const [text, meta] = input?.split('\n') ?? [];
     return {
       ...shown,
       capability: mayRead ? shown.capability : withoutArguments(shown.capability),
@@ -114,6 +117,7 @@ export class Inbox {
       // Arguments that cannot be shown, as after the loss of a secret, cannot be approved either.
       mayDecide: text !== undefined && this.#deciders.mayDecide(approval, user),
       arguments: text,
+      meta,
       digest: text && digest,
     };
   }

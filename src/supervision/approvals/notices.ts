@@ -7,7 +7,12 @@ import type { Approval } from './approval-records.ts';
 export type Notice = ReturnType<typeof noticeOf>;
 
 /** The body of a JSON webhook. */
-export function noticeOf(event: ApprovalEvent, approval: Approval, now: number, consoleUrl: string | undefined) {
+export function noticeOf(
+  event: ApprovalEvent,
+  approval: Approval,
+  now: number,
+  consoleUrl: string | undefined,
+) {
   const { id, upstream, capability, principal, decider, expiresAt } = approval;
   return {
     v: 1,

@@ -54,7 +54,10 @@ export class Webhook {
       if (!webhook) break;
       const isSlack = webhook.format === 'slack';
       const notices = this.#waiting.slice(0, isSlack ? SLACK.noticesPerMessage : 1);
-      const delivered = await this.#deliver(webhook, JSON.stringify(isSlack ? slackMessage(notices) : notices[0]));
+      const delivered = await this.#deliver(
+        webhook,
+        JSON.stringify(isSlack ? slackMessage(notices) : notices[0]),
+      );
       for (const _ of this.#waiting.splice(0, notices.length))
         this.#context.meter.webhook(delivered ? 'delivered' : 'failed');
       if (isSlack) await this.#pause(SLACK.interval);
@@ -84,7 +87,10 @@ export class Webhook {
   }
 
   /** The outcome is a status, or the text of a network error. */
-  async #post({ url, secret }: WebhookOptions, body: string): Promise<{ outcome: number | string; retryAfter?: number }> {
+  async #post(
+    { url, secret }: WebhookOptions,
+    body: string,
+  ): Promise<{ outcome: number | string; retryAfter?: number }> {
     const now = this.#context.clock();
     const timestamp = String(Math.floor(now / SECOND));
     const signature = secret && createHmac('sha256', secret).update(`${timestamp}.${body}`).digest('hex');

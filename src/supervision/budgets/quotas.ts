@@ -1,4 +1,3 @@
-import { HOUR } from '../../core/clock.ts';
 import type { Actor } from '../../core/principal.ts';
 import { Refusal } from '../../core/refusal.ts';
 import type { Budget, Obligations } from '../../policy/evaluate/obligations.ts';
@@ -6,10 +5,8 @@ import type { Step } from '../../store/store.ts';
 import { exhausted, longestFirst, toSpend, useOf } from './budgets.ts';
 import type { Account } from './budgets.ts';
 import type { Context } from '../context.ts';
-import { fingerprint } from '../keys.ts';
 import type { Marks } from '../marks/marks.ts';
-import type { Charge, Continuation, SupervisedCall } from '../supervision.ts';
-import { absent, put } from '../records.ts';
+import type { Charge, SupervisedCall } from '../supervision.ts';
 import { sessionEnd, UNKNOWN_RUN } from '../runs/run-id.ts';
 import type { Runs } from '../runs/runs.ts';
 
@@ -73,20 +70,6 @@ export class Quotas {
       await (refunded ??= store.transact(steps).catch(fault));
     };
     return { approvedBy: singleUse?.approvedBy, refund };
-  }
-
-  /** Lets a retry through on the charge of the call that it continues. Undefined means a new call. */
-  async inherit(call: SupervisedCall, continuation: Continuation): Promise<Charge | Refusal | undefined> {
-    const { id, approvedBy, expiresAt } = continuation;
-    if (expiresAt <= this.#context.clock() || (call.obligations.approvers.length > 0 && !approvedBy))
-      return undefined;
-    const key = `continued/${fingerprint(id)}`;
-    const spend = [absent(key), put(key, true, expiresAt + HOUR)];
-    return this.spend(
-      call,
-      { ...call.obligations, budgets: [] },
-      { approvedBy, spend, refund: [{ op: 'delete', key }] },
-    );
   }
 
   /** The refusal that spending would meet now, if any. */

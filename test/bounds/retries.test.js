@@ -1,0 +1,4 @@
+import { retrySuite } from './retries.js';
+import { onSqlite } from './world.js';
+
+retrySuite(onSqlite);
