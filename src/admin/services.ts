@@ -3,6 +3,7 @@ import type { Clock } from '../core/clock.ts';
 import type { JsonObject } from '../core/json.ts';
 import type { Keyring } from '../core/keyring.ts';
 import type { Log } from '../core/log.ts';
+import type { Identity } from '../core/principal.ts';
 import type { Problem } from '../core/problem.ts';
 import type { Refusal } from '../core/refusal.ts';
 import type { Settings } from '../gate/settings.ts';
@@ -37,6 +38,6 @@ export interface AdminServices {
     value: unknown,
   ) => { data?: z.output<Schema>; problems: Problem[] };
   /** All that is wrong with a control under the policy in force, warnings included. */
-  readonly checkControl: (name: string, guard: JsonObject) => Problem[];
+  readonly checkControl: (name: string, guard: JsonObject, author: Identity) => Problem[];
   readonly explain: (question: ExplainBody) => Promise<Explained | Failure | Refusal>;
 }

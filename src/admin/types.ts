@@ -40,7 +40,7 @@ export interface ApprovalView<Arguments = JsonObject> extends Omit<PendingApprov
 
 export interface Halt {
   readonly control: string;
-  readonly state: 'paused' | 'stopped';
+  readonly state: 'paused' | 'stopped' | 'denied';
 }
 
 export interface RunView extends StoredRun {

@@ -46,7 +46,7 @@ export function adminServices(parts: AdminParts): AdminServices | undefined {
     log,
     countRefusal: (reason) => meter.adminRefusal(reason),
     validate,
-    checkControl: (name, guard) => checkControl(manager.loaded, name, guard),
+    checkControl: (name, guard, author) => checkControl(manager.loaded, name, guard, author),
     explain: (question) => answerQuestion(parts, question),
   };
 }
@@ -58,9 +58,14 @@ export function signInIssuerOf({ admin, issuers }: Config): SignInIssuer | undef
   return found && { issuer: found.issuer, ca: found.ca };
 }
 
-function checkControl({ policy }: Loaded, name: string, guard: JsonObject): Problem[] {
+function checkControl({ policy }: Loaded, name: string, guard: JsonObject, author: Identity): Problem[] {
   const { data, problems } = validate(controlOptions, { ...guard, name });
-  return data ? compileExtraGuard(policy, data, []).problems : problems;
+  if (!data) return problems;
+  const compiled = compileExtraGuard(policy, data, []);
+  if (!data.deny || policy.narrowedBy([compiled.guard]).resolve(author).denying.length === 0)
+    return compiled.problems;
+  const fix = 'Narrow the match, as by client or tokenId, or ask another operator.';
+  return [{ path: ['match'], message: 'this would cut you off too', fix }, ...compiled.problems];
 }
 
 async function answerQuestion(

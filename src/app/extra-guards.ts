@@ -22,6 +22,14 @@ export class ExtraGuards {
   /** Throws if `next` does not fit the flags, or would free a caller from a control. */
   check(running: Config, next: Loaded): void {
     this.#flagsUnder(next.policy);
+    const isGone = (role: string) =>
+      Object.hasOwn(running.roles, role) && !next.policy.grants.roles.has(role);
+    const byRole = this.controls.filter(({ match }) => match?.role?.some(isGone));
+    if (byRole.length > 0) {
+      throw new Error(
+        `These controls name a role that is removed or renamed: ${byRole.map(({ name }) => JSON.stringify(name)).join(', ')}. Delete them, or put them again without that role, and then reload.`,
+      );
+    }
     const owners = new Map(
       Object.keys(next.config.upstreams).map((name) => [addressOf(next.config, name).path, name]),
     );
@@ -40,8 +48,8 @@ export class ExtraGuards {
   }
 
   /**
-   * A control may name an upstream that this replica knows by another name. Any could be the one, so it
-   * holds on all of them, for those whom it matches.
+   * A control may name an upstream or a role that this replica knows by another name. Any could be the one, so
+   * it holds for all of them. One that denies then only pauses, or it could lock every operator out.
    */
   narrow(policy: Policy): Policy {
     const logged = new Set<string>();
@@ -57,7 +65,17 @@ export class ExtraGuards {
         const error = `there is no upstream ${unknown.join(', ')}`;
         report(name, error, 'a control names an unknown upstream, so it holds on every upstream');
       }
-      const options = unknown.length > 0 ? { ...control, upstreams: undefined } : control;
+      let options = unknown.length > 0 ? { ...control, upstreams: undefined } : control;
+      const role = control.match?.role?.find((each) => !policy.grants.roles.has(each));
+      if (role !== undefined) {
+        report(
+          name,
+          `there is no role ${role}`,
+          'a control names an unknown role, so it holds for every role',
+        );
+        const match = { ...control.match, role: undefined };
+        options = { ...options, match, deny: false, paused: control.paused || control.deny };
+      }
       const { guard, problems } = compileExtraGuard(policy, options, ['controls', name ?? '']);
       for (const { message, warning } of problems)
         if (!warning) report(name, message, 'a control does not fit the config, so it refuses more');

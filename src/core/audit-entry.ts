@@ -36,6 +36,8 @@ export interface AuditEntry extends Partial<Actor> {
   readonly resource?: string | undefined;
   readonly reason?: string | undefined;
   readonly detail?: string | undefined;
+  /** The guard, control, rule or entry that refused. */
+  readonly by?: string | undefined;
   readonly durationMs?: number | undefined;
   readonly argumentsDigest?: string | undefined;
   /** Canonical JSON text, which the trail writes as a JSON value with every digit kept. */

@@ -10,6 +10,8 @@ export interface Problem {
   readonly fix?: string | undefined;
   /** The file still loads. */
   readonly warning?: boolean;
+  /** For a warning: the mistake may leave open what was meant to be closed, so it ranks above the others. */
+  readonly exposes?: boolean;
   /** The fault is in the key at `path`, not in its value. */
   readonly atKey?: boolean;
 }

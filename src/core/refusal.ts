@@ -11,6 +11,8 @@ interface Particulars {
   readonly capability?: Capability;
   /** The part of the config that refuses. */
   readonly source?: Path | undefined;
+  /** The guard, control, rule or entry that refuses, as the audit record names it. */
+  readonly by?: string | undefined;
   /** Further members of the JSON-RPC error's `data`. */
   readonly data?: JsonObject;
   /** The scopes that a challenge asks for. */

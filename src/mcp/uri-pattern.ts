@@ -76,7 +76,9 @@ export class UriPattern {
   readings(uri: string, forms: readonly string[]): Variables[] {
     const written = this.#exact.variables(this.#withoutOwnQuery(uri)) ?? {};
     for (const [name, value] of Object.entries(written)) written[name] = decode(value) ?? value;
-    const parameters = Object.fromEntries(queryOf(uri).filter(([name]) => this.#queryNames.includes(name)));
+    const parameters = Object.fromEntries(
+      this.#queryOf(uri).filter(([name]) => this.#queryNames.includes(name)),
+    );
     const loose = forms
       .flatMap((form) =>
         this.#loose.map((matcher) => matcher.variables(form) ?? matcher.variables(foldCase(form))),
@@ -91,18 +93,23 @@ export class UriPattern {
 
   /** Whether a query variable is repeated or respelt. Servers differ on which value they take, and on case. */
   hasAmbiguousQuery(uri: string): boolean {
-    return this.#queryNames.some((name) => {
-      const given = queryOf(uri).filter(([each]) => foldKey(each) === foldKey(name));
-      return given.length > 1 || given.some(([each]) => each !== name);
-    });
+    if (this.#queryNames.length === 0) return false;
+    const given = this.#queryOf(uri).map(([name]) => name);
+    const folded = new Set(this.#queryNames.map(foldKey));
+    const respelt = (name: string) => !this.#queryNames.includes(name) && folded.has(foldKey(name));
+    const repeated = (name: string) => given.indexOf(name) !== given.lastIndexOf(name);
+    return this.#queryNames.some(repeated) || new Set(given).values().some(respelt);
+  }
+
+  #queryOf(uri: string): [name: string, value: string][] {
+    if (this.#queryNames.length === 0) return [];
+    return [...new URLSearchParams(/^[^?#]*\?([^#]*)/.exec(uri)?.[1])];
   }
 
   #withoutOwnQuery(uri: string): string {
     return this.#queryNames.length > 0 ? withoutQuery(uri) : uri;
   }
 }
-
-const queryOf = (uri: string) => [...new URLSearchParams(/^[^?#]*\?([^#]*)/.exec(uri)?.[1])];
 
 /**
  * The entry key for a server's RFC 6570 template. It admits the instances that have every path variable, and no

@@ -19,24 +19,26 @@ export function looseForms(uri: string): string[] | undefined {
   const whole = decoded.normalize('NFKC');
   if (OUTER_SPACE.test(whole) || DOT_SEGMENT.test(whole)) return undefined;
 
+  const spellings = new Set([uri, normalise(uri)].flatMap((each) => [each, withInnerSlashesKept(each)]));
   const forms = new Set<string>();
-  const spellings = [uri, normalise(uri)].flatMap((each) => [each, each.replaceAll(INNER_SLASH, '\u2215')]);
-  for (const spelling of new Set(spellings)) {
-    const path = decode(withoutQuery(spelling));
+  for (const path of new Set(spellings.values().map((spelling) => decode(withoutQuery(spelling))))) {
     if (path === undefined) return undefined;
-    const plain = withoutQuery(path.normalize('NFKC'));
-    for (const form of [path, plain, plain.replaceAll(/;[^/]*/g, '')]) {
-      forms.add(form.replaceAll(/[/\\]+/g, '/').replace(/\/$/, ''));
-    }
+    const plain = withoutQuery(path === decoded ? whole : path.normalize('NFKC'));
+    for (const form of new Set([path, plain, plain.replaceAll(/;[^/]*/g, '')]))
+      forms.add(form.replaceAll(/[/\\]{2,}|\\/g, '/').replace(/\/$/, ''));
   }
   return [...forms];
 }
+
+/** A URI as a server that splits before it decodes reads it, with a look-alike for each slash inside a segment. */
+export const withInnerSlashesKept = (uri: string) => uri.replaceAll(INNER_SLASH, '\u2215');
 
 /** Undoes percent-encoding, repeated encoding too. `undefined` if that does not give text. */
 export function decode(encoded: string): string | undefined {
   let text = encoded;
   try {
     for (let round = 0; round <= MAX_DECODINGS; round++) {
+      if (!text.includes('%')) return text;
       const decoded = text.replaceAll(/(?:%[\da-f]{2})+/gi, decodeURIComponent);
       if (decoded === text) return text;
       text = decoded;

@@ -7,20 +7,28 @@ const some = listOf(text, 1, /,/);
 const words = (minimum = 0) => listOf(text, minimum, /[,\s]/);
 const hasKeys = (object: object) => Object.keys(object).length > 0;
 
-export const matchOptions = z
-  .strictObject({
-    issuer: some.optional(),
-    sub: some.optional(),
-    email: listOf(
-      text.regex(/^[^\s*,]+@[^\s@*,]+$/, 'expected one address; for a whole company use domain'),
-      1,
-    ).optional(),
-    domain: listOf(text.regex(/^[^\s@*,]+$/, 'expected one domain, such as acme.com'), 1).optional(),
-    client: some.optional(),
-    claim: z.record(text, listOf(claimValue, 1)).refine(hasKeys, 'name at least one claim').optional(),
-  })
-  .refine(hasKeys, 'name at least one of issuer, sub, email, domain, client and claim')
-  .describe('Every field that is given must hold. A list means any of.');
+const matchShape = {
+  issuer: some.optional(),
+  sub: some.optional(),
+  email: listOf(
+    text.regex(/^[^\s*,]+@[^\s@*,]+$/, 'expected one address; for a whole company use domain'),
+    1,
+  ).optional(),
+  domain: listOf(text.regex(/^[^\s@*,]+$/, 'expected one domain, such as acme.com'), 1).optional(),
+  client: some.optional(),
+  tokenId: some.optional().describe('One token, by the tokenId that the audit trail shows.'),
+  claim: z.record(text, listOf(claimValue, 1)).refine(hasKeys, 'name at least one claim').optional(),
+};
+
+const matchOf = <Shape extends z.ZodRawShape>(shape: Shape) =>
+  z
+    .strictObject(shape)
+    .refine(hasKeys, `name at least one of ${Object.keys(shape).join(', ')}`)
+    .describe('Every field that is given must hold. A list means any of.');
+
+export const matchOptions = matchOf(matchShape);
+/** Rules give the roles, so only guards and controls can match by them. */
+const guardMatch = matchOf({ ...matchShape, role: some.optional() });
 
 export const ruleOptions = z
   .strictObject({
@@ -52,7 +60,12 @@ const entry = z.strictObject({
 });
 
 const plainEntry = entry.parse({ permission: '*' });
-export const entryOptions = z.union([entry, text.transform((permission) => ({ ...plainEntry, permission }))]);
+const hidden = z.boolean().pipe(z.literal(false, 'write a permission to open this, or false to hide it'));
+export const entryOptions = z.union([
+  entry,
+  hidden.describe('Hidden on purpose, whatever other entries say.'),
+  text.transform((permission) => ({ ...plainEntry, permission })),
+]);
 
 /** The part of an upstream's settings that declares its capabilities. */
 export const capabilityShape = {
@@ -67,15 +80,24 @@ const window = delay.refine((ms) => ms >= SECOND, 'a window lasts at least 1s');
 const budget = z.strictObject({
   calls: integer(0),
   per: z.union([z.literal('session'), window], 'expected session, or a duration such as 1h'),
-  tools: words(1).optional(),
+  tools: words(1).optional().describe('Absent: tool calls, prompts and resource reads all count.'),
 });
+
+/** A comma may stand in a URI pattern, as in `{?a,b}`, but a space may not. */
+const uris = listOf(text, 0, /\s/);
+const CLOSES =
+  'With any allow list, the tools, prompts and resources that no allow list names are taken away.';
 
 export const guardOptions = z.strictObject({
   name: text.max(200).optional(),
-  match: matchOptions.optional().describe('Absent: everyone.'),
+  match: guardMatch.optional().describe('Absent: everyone.'),
   upstreams: some.optional().describe('Absent: all of them.'),
-  allowTools: words().optional(),
+  allowTools: words().optional().describe(CLOSES),
+  allowPrompts: words().optional().describe(CLOSES),
+  allowResources: uris.optional().describe(CLOSES),
   denyTools: words().default([]),
+  denyPrompts: words().default([]),
+  denyResources: uris.default([]),
   requireApproval: words().default([]),
   approvers: words(1).optional(),
   conditions: z.array(z.strictObject({ tools: words(1).optional(), when: text })).default([]),
@@ -83,10 +105,20 @@ export const guardOptions = z.strictObject({
 });
 
 /** A guard that an operator stores at run time. */
-export const controlOptions = guardOptions.extend({
-  paused: z.boolean().default(false),
-  stopped: z.boolean().default(false),
-});
+export const controlOptions = guardOptions
+  .extend({
+    paused: z.boolean().default(false),
+    stopped: z.boolean().default(false),
+    deny: z.boolean().default(false),
+  })
+  .refine(({ deny, match }) => !deny || match, {
+    path: ['deny'],
+    error: 'a control that denies needs a match, or nobody could remove it',
+  })
+  .refine(({ deny, upstreams }) => !deny || !upstreams, {
+    path: ['upstreams'],
+    error: 'a control that denies holds everywhere; for some upstreams, use stopped',
+  });
 
 export const policyShape = {
   roles: z.record(text, words()).describe('The permissions of each role. * is all of them.'),
@@ -94,7 +126,7 @@ export const policyShape = {
   guards: z.array(guardOptions).default([]).describe('Limits on agents. Guards only ever narrow.'),
 };
 
-export type MatchOptions = z.output<typeof matchOptions>;
+export type MatchOptions = z.output<typeof guardMatch>;
 export type RuleOptions = z.output<typeof ruleOptions>;
 export type EntryOptions = z.output<typeof entry>;
 export type GuardInput = z.input<typeof guardOptions>;

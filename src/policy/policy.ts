@@ -8,9 +8,11 @@ import type { Approvable, CapabilityTables } from './evaluate/access.ts';
 import type { Guard } from './compile/guard.ts';
 import { MatchIndex } from './compile/match.ts';
 import type { LinkedIssuers } from './compile/match.ts';
-import type { RuleOptions } from './options.ts';
+import type { MatchOptions, RuleOptions } from './options.ts';
 
-export interface Rule extends RuleOptions {
+/** A rule of the file, or a control that denies. */
+export interface Rule extends Omit<RuleOptions, 'match'> {
+  readonly match: MatchOptions | undefined;
   readonly path: Path;
 }
 
@@ -18,6 +20,8 @@ export interface Rule extends RuleOptions {
 export interface Grants {
   readonly roles: ReadonlyMap<string, readonly string[]>;
   readonly granting: MatchIndex<Rule>;
+  /** The same rules, matched also where the token leaves a field in doubt. Only `match.role` needs them. */
+  readonly maybeGranting: () => MatchIndex<Rule>;
   readonly denying: MatchIndex<Rule>;
   readonly issuers: LinkedIssuers;
   readonly upstreams: ReadonlyMap<string, CapabilityTables>;
@@ -36,6 +40,7 @@ export interface ResolvedPrincipal {
 /** A policy never changes. A reload or a new control makes another, so nothing cached outlives it. */
 export class Policy {
   readonly #guardIndex: MatchIndex<Guard>;
+  readonly #matchesRoles: boolean;
   readonly #resolved = new WeakMap<Identity, ResolvedPrincipal>();
   /** The latest result for each principal, client and set of scopes. */
   readonly #latest = new LRUCache<string, ResolvedPrincipal>({
@@ -49,6 +54,7 @@ export class Policy {
     this.grants = grants;
     this.guards = guards;
     this.#guardIndex = new MatchIndex(guards, true, grants.issuers);
+    this.#matchesRoles = guards.some(({ match }) => match?.role);
   }
 
   /** This policy under further guards, which can only narrow it. */
@@ -61,20 +67,21 @@ export class Policy {
   }
 
   accessOf(identity: Identity, upstream: string): Access {
-    const { principal, guards, byUpstream } = this.resolve(identity);
+    const { principal, denying, guards, byUpstream } = this.resolve(identity);
     return byUpstream.getOrInsertComputed(upstream, () => {
       const tables = this.grants.upstreams.get(upstream);
       if (!tables) throw new Error(`there is no upstream named ${upstream}`);
       const applying = guards.filter((guard) => guard.coversUpstream(upstream));
-      return new Access(principal, upstream, tables, applying, this.grants.approvable);
+      return new Access(principal, upstream, tables, applying, this.grants.approvable, denying[0]?.path);
     });
   }
 
   /** A refreshed token that matches the same rules shares the last token's result, and so the caches keyed on it. */
   #resolve(identity: Identity): ResolvedPrincipal {
     const granting = this.grants.granting.matching(identity);
-    const denying = this.grants.denying.matching(identity);
-    const guards = this.#guardIndex.matching(identity);
+    const possible = this.#matchesRoles ? this.grants.maybeGranting().matching(identity) : [];
+    const guards = this.#guardIndex.matching(identity, rolesOf(possible));
+    const denying: Rule[] = [...this.grants.denying.matching(identity), ...guards.filter(isDenying)];
     const { issuer, sub, email, domain, client, scopes } = identity;
     const fields = JSON.stringify([issuer, sub, email, domain, client, scopes]);
     const last = this.#latest.get(fields);
@@ -86,7 +93,7 @@ export class Policy {
     )
       return last;
 
-    const roles = denying.length > 0 ? [] : distinct(granting.flatMap((rule) => rule.role ?? []));
+    const roles = denying.length > 0 ? [] : rolesOf(granting);
     const permissions = distinct(roles.flatMap((role) => this.grants.roles.get(role) ?? []));
     const principal = createPrincipal({ issuer, sub, email, domain, client, roles, permissions, scopes });
     const resolved = { principal, granting, denying, guards, byUpstream: new Map<string, Access>() };
@@ -95,10 +102,12 @@ export class Policy {
   }
 }
 
-/** Estimates the memory of a cache entry. Each upstream that is used adds about as much again: an access, and perhaps a signed header. */
+/** Estimates the memory of a cache entry. Each upstream in use adds about as much again, for its `Access`. */
 function bytesOf({ granting, denying, guards, principal }: ResolvedPrincipal, fields: string): number {
   const rules = granting.length + denying.length + guards.length;
   return 1200 + 2 * fields.length + 8 * rules + 40 * (principal.roles.length + principal.permissions.length);
 }
 
+const isDenying = (guard: Guard): guard is Guard & { deny: true } => guard.deny;
+const rolesOf = (rules: readonly Rule[]) => distinct(rules.flatMap((rule) => rule.role ?? []));
 const distinct = (names: readonly string[]) => [...new Set(names)].sort();

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { reviewPolicy } from '../../src/policy/analysis/review.ts';
-import { edited, lineOf, lockWith, project, SAMPLE } from '../config/sample.js';
+import { edited, lineOf, lockWith, problemsOf, project, SAMPLE } from '../config/sample.js';
 import { startEverything } from '../support/everything.js';
 import { startUpstream } from '../support/upstream.js';
 
@@ -20,6 +20,10 @@ describe('the policy against the definitions', () => {
     [['[list_secrets]', "['drop_*']"], /^warning: "drop_\*" matches no tool/],
     [['denyTools: [list_secrets]', 'allowTools: [list_case]'], /^warning: "list_case" matches no tool/],
     [['denyTools: [list_secrets]', 'requireApproval: [delete]'], /^error: "delete" matches no tool/],
+    [
+      ['denyTools: [list_secrets]', 'denyPrompts: [triag]'],
+      /^error: "triag" matches no prompt Did you mean "triage"/,
+    ],
     [['tools: [update_case]', 'tools: [updat_case]'], /^error: "updat_case" matches no tool/],
     [['per: session', 'per: session, tools: search'], /^error: "search" matches no tool/],
     [['args.status', 'args.state'], /^error: update_case has no argument "state" Did you mean "status"/],
@@ -54,6 +58,106 @@ describe('the policy against the definitions', () => {
       expect.stringMatching(/update_case: id$/),
     ]);
     expect(review(edited("audit: 'case:{id}'", 'allowArgs: [amount]')).notes).toEqual([]);
+  });
+});
+
+describe('a capability that false hides', () => {
+  const hiding = (line) => edited('    prompts:', `      ${line}\n    prompts:`);
+
+  it('gets no warning, whether the server has it or not', () => {
+    expect(review(hiding('wipe: false'), 'wipe').problems).toEqual([]);
+    expect(review(hiding("'drop_*': false")).problems).toEqual([]);
+  });
+
+  it('is an error if it is misspelt and a pattern opens what was meant', () => {
+    expect(review(hiding('list_secret: false')).problems).toEqual([
+      expect.stringMatching(/^error: .*another entry opens list_secrets/),
+    ]);
+  });
+
+  it('is pointed out where it hides another entry, and true is explained', () => {
+    expect(problemsOf(hiding("'*_public': false"))).toMatchObject([
+      { message: '"*_public: false" hides post_public too' },
+    ]);
+    expect(problemsOf(hiding('wipe: true'))).toMatchObject([
+      { message: expect.stringMatching(/^write a permission/) },
+    ]);
+  });
+});
+
+describe('a path or address rule', () => {
+  const TAKES = {
+    read_file: ['path'],
+    read_many: ['paths'],
+    move_file: ['source', 'destination'],
+    send: ['to', 'body'],
+    invite: ['guestEmails'],
+  };
+  const when = 'pathWithin(args.path, "/srv/team")';
+  const bounded = { permission: 'p', when };
+
+  function projectWith(tools, guards = [], more = []) {
+    const definitions = [...Object.entries(TAKES), ...more.map((name) => [name, []])].map(
+      ([name, takes]) => ({
+        name,
+        inputSchema: { type: 'object', properties: Object.fromEntries(takes.map((each) => [each, {}])) },
+      }),
+    );
+    const config = {
+      publicUrl: 'https://mcp.acme.test',
+      admin: { clients: 'console' },
+      issuers: [{ issuer: 'https://auth.acme.test' }],
+      roles: { staff: 'p', lead: 'gatehouse:approve' },
+      rules: [],
+      upstreams: { cases: { url: 'http://127.0.0.1:1/mcp', tools } },
+      guards,
+    };
+    const cases = { tools: definitions, prompts: [], resourceTemplates: [], resources: [] };
+    return project(config, { 'gatehouse.lock': JSON.stringify({ version: 1, upstreams: { cases } }) });
+  }
+
+  const others = { read_many: false, move_file: false };
+  it.each([
+    [{ read_file: bounded }, [], ['move_file (source, destination)', 'read_many (paths)']],
+    [{ read_file: bounded, ...others }, [], []],
+    [
+      { read_many: { permission: 'p', when: 'args.paths.all(p, pathWithin(p, "/srv"))' }, move_file: false },
+      [],
+      ['read_file (path)'],
+    ],
+    [
+      {
+        read_file: bounded,
+        read_many: { permission: 'p', allowArgs: [] },
+        move_file: { permission: 'p', approval: true },
+      },
+      [],
+      [],
+    ],
+    [{ read_file: bounded }, [{ denyTools: ['read_many', 'move_file'] }], []],
+    [
+      { read_file: bounded, move_file: false },
+      [{ match: { client: 'bot' }, denyTools: 'read_many' }],
+      ['read_many (paths)'],
+    ],
+    [
+      {},
+      [{ match: { client: 'bot' }, allowTools: 'read_*', conditions: [{ tools: 'read_file', when }] }],
+      ['read_many (paths)'],
+    ],
+    [{ send: { permission: 'p', when: 'emailsWithin(args.to, "acme.test")' } }, [], ['invite (guestEmails)']],
+  ])('in %j under %j is undone by %j', (tools, guards, open) => {
+    const { policy, lock } = projectWith({ '*': 'p', ...tools }, guards).load();
+    const { problems } = reviewPolicy(policy, new Map([['cases', lock.get('cases').definitions]]));
+    expect(problems.flatMap(({ message }) => message.match(/\w+ \(.*?\)/g) ?? message).sort()).toEqual(open);
+  });
+
+  it('that can be undone comes first in the report, and all that is undeclared takes one warning', async () => {
+    const more = Array.from({ length: 26 }, (_, at) => `other_${at}`);
+    const { stdout } = await projectWith({ read_file: bounded, read_many: 'p' }, [], more).run(['check']);
+    expect(stdout).toMatch(
+      /^Warnings that may leave something open\n.*pathWithin bounds path of read_file.*read_many \(paths\)\n.*\n\nOther warnings\n.*29 tools are not declared.*other_25.*\n.*\n\n.*0 errors, 2 warnings\n$/,
+    );
   });
 });
 

@@ -1,5 +1,5 @@
 import { describe, expect, it } from 'vitest';
-import { ToolUsage } from '../../src/cli/suggest/usage.ts';
+import { TrailUsage } from '../../src/cli/suggest/usage.ts';
 import { project, SAMPLE } from '../config/sample.js';
 import { reasonOf } from '../support/caller.js';
 import { PEOPLE, startGateway } from '../support/gateway.js';
@@ -26,13 +26,35 @@ describe('gatehouse suggest', () => {
     const { suggestions } = await project(gateway.config).json(['suggest']);
     const guards = suggestions.map(({ guard }) => guard);
     expect(guards).toMatchObject([
-      { match: { client: PEOPLE.alice.client_id }, allowTools: ['list_cases', 'update_case'] },
+      {
+        match: { client: PEOPLE.alice.client_id },
+        allowTools: ['list_cases', 'update_case'],
+        allowPrompts: [],
+        allowResources: ['cases://all'],
+      },
     ]);
 
     await gateway.reload({ guards });
     expect(reasonOf(await gateway.alice.call('delete_case', { id: 1 }))).toBe('tool_denied');
     expect(reasonOf(await gateway.alice.call('list_cases', {}))).toBeUndefined();
-    expect(gateway.upstream.calls).toHaveLength(3);
+    expect(reasonOf(await gateway.alice.read('case://1'))).toBe('tool_denied');
+    expect(reasonOf(await gateway.alice.read('cases://all'))).toBeUndefined();
+    expect(gateway.upstream.received).toHaveLength(5);
+  });
+
+  it("names a few URIs one by one, and many by their entry's pattern", async () => {
+    const reads = (client, length) =>
+      Array.from({ length }, (_, id) => ({ client, kind: 'resource', capability: `resource:case://${id}` }));
+    const records = [
+      ...reads('few', 2),
+      ...reads('many', 11),
+      { client: 'few', kind: 'prompt', capability: 'prompt:triage' },
+    ];
+    const { stdout } = await withTrail(records).run(['suggest', 'trail.jsonl']);
+    expect(pasted(stdout)).toMatchObject([
+      { allowTools: [], allowPrompts: ['triage'], allowResources: ['case://0', 'case://1'] },
+      { allowTools: [], allowPrompts: [], allowResources: ['case://{id}'] },
+    ]);
   });
 
   it('sets budgets by the usual run, not by one that ran away', async () => {
@@ -111,7 +133,7 @@ describe('gatehouse suggest', () => {
   });
 
   it('counts every run where there are more than it keeps open', () => {
-    const usage = new ToolUsage();
+    const usage = new TrailUsage();
     for (let run = 0; run < 60_000; run++) usage.add(attempt({ run: `r${run}` }));
     usage.end();
     expect(usage.clients.get('bot').runs).toMatchObject({ count: 60_000, largest: 1 });

@@ -197,6 +197,26 @@ test('an operator adds a control, sees it explained, and removes it', async () =
   expect(reasonOf(await gateway.alice.call('update_case'))).toBeUndefined();
 });
 
+test('an operator cuts off a token, but not themselves', async () => {
+  const gateway = await startConsole();
+  const leaked = await gateway.as({ sub: 'root', jti: 'leaked' });
+  const page = await open(gateway.linkFor('otto'));
+  for (const place of ['Access', 'Controls']) await link(page, place).click();
+  for (const name of ['Add a control', 'Cut off']) await button(page, name).click();
+  await page.getByLabel('Name').fill('leak');
+  await page.getByLabel('Roles').fill('operator');
+  await button(page, 'Put in force').click();
+  await seen(page, 'would cut you off too');
+
+  await page.getByLabel('Roles').fill('');
+  await page.getByLabel('Token ids').fill('leaked');
+  await button(page, 'Put in force').click();
+  await button(page, 'Remove').waitFor();
+  expect(reasonOf(await leaked.call('update_case'))).toBe('policy_denied');
+  expect(gateway.upstream.calls).toEqual([]);
+  expect(reasonOf(await gateway.root.call('update_case'))).toBeUndefined();
+});
+
 test('rows stay put under the pointer, and stay on show when the gateway goes', async () => {
   const gateway = await startConsole();
   await gateway.alice.inSession();

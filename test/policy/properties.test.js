@@ -1,9 +1,10 @@
 import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { configSchema } from '../../src/config/schema.ts';
+import { readingsOfClaim } from '../../src/core/claim-path.ts';
 import { Refusal } from '../../src/core/refusal.ts';
 import { filterMessage } from '../../src/gate/filter/filter.ts';
-import { permit } from '../../src/gate/authorize/authorize.ts';
+import { authorize } from '../../src/policy/evaluate/authorize.ts';
 import { LISTS } from '../../src/mcp/vocabulary.ts';
 import { compileExtraGuard, compilePolicy } from '../../src/policy/compile/compile.ts';
 import { evaluate } from '../../src/policy/evaluate/evaluate.ts';
@@ -17,8 +18,12 @@ const partial = (model) => fc.record(model, { requiredKeys: [], noNullPrototype:
 
 const NAMES = ['get_a', 'GET_A', 'get_b', 'put_a', 'put'];
 const NAME_KEYS = [...NAMES, '*', 'get_*', '*_a', 'g*t*b', 'PUT*'];
-const URIS = ['d://h/a', 'd://h/A', 'd://h/b', 'd://h/a/b', 'd://h/a?x'];
+const URIS = ['d://h/a', 'd://h/A', 'd://h/b', 'd://h/a/b', 'd://h/a?x', 'd://h/a%2Fb'];
 const URI_KEYS = ['d://h/a', 'd://h/b', 'd://h/{x}', 'd://h/{+x}', 'd://h/a/{x}', 'd://*'];
+const OFFERED = { tool: NAMES, prompt: NAMES, resource: URIS };
+const CAPABILITIES = Object.entries(OFFERED).flatMap(([kind, names]) =>
+  names.map((name) => ({ kind, name })),
+);
 const PERMISSIONS = ['p', 'q', 'r'];
 
 const match = partial({
@@ -26,7 +31,14 @@ const match = partial({
   domain: oneOf('a.test', 'B.test'),
   client: oneOf('c', 'd'),
   claim: oneOf({ groups: 'g' }, { groups: ['g', 'h'] }),
+  tokenId: oneOf('t1', 't2'),
 }).filter((each) => Object.keys(each).length > 0);
+const guardMatch = fc.oneof(
+  match,
+  partial({ sub: oneOf('u', 'v') }).chain((rest) =>
+    oneOf({ ...rest, role: 'one' }, { ...rest, role: 'two' }),
+  ),
+);
 const rule = fc
   .tuple(
     match,
@@ -37,11 +49,21 @@ const approvers = some(['self', 'p', 'q'], 1);
 const entry = fc
   .tuple(oneOf(...PERMISSIONS), partial({ approval: fc.boolean(), approvers }))
   .map(([permission, rest]) => ({ permission, ...rest }));
-const entries = (keys) => fc.dictionary(oneOf(...keys), entry, { maxKeys: 4, noNullPrototype: true });
+const entries = (keys) =>
+  fc.dictionary(oneOf(...keys), fc.oneof({ arbitrary: entry, weight: 6 }, fc.constant(false)), {
+    maxKeys: 4,
+    noNullPrototype: true,
+  });
+/** Any allow list closes every kind, so most guards must have none. */
+const seldom = (list) => fc.oneof(fc.constant(undefined), list);
 const guard = partial({
-  match,
-  allowTools: some(NAME_KEYS),
+  match: guardMatch,
+  allowTools: seldom(some(NAME_KEYS)),
+  allowPrompts: seldom(some(NAME_KEYS)),
+  allowResources: seldom(some(URI_KEYS)),
   denyTools: fc.subarray(NAME_KEYS, { maxLength: 1 }),
+  denyPrompts: fc.subarray(NAME_KEYS, { maxLength: 1 }),
+  denyResources: fc.subarray(URI_KEYS, { maxLength: 1 }),
   requireApproval: some(NAME_KEYS),
   approvers,
   conditions: oneOf([], [{ when: 'args.n < 5' }], [{ tools: 'get_*', when: 'args.absent == 1' }]),
@@ -67,6 +89,7 @@ const identities = fc
     domain: oneOf('a.test', 'b.test', undefined),
     verified: fc.boolean(),
     client: oneOf('c', 'd', undefined),
+    tokenId: oneOf('t1', 't2'),
     groups: some(['g', 'h']),
     overage: oneOf([], [], ['groups']),
   })
@@ -93,13 +116,13 @@ function compile({ declared, ...rest }) {
 }
 
 const permitted = (access, kind, name) =>
-  !(permit({ access, route: {} }, [{ kind, name }]) instanceof Refusal);
+  !(authorize(access, [{ kind, name }], undefined) instanceof Refusal);
 
 test('a capability is listed exactly when the permission check lets it be called', () =>
   holds([policies, identities], (options, identity) => {
     const access = compile(options).accessOf(identity, 'u');
     for (const { member, nameMember, kind } of LISTS.filter(({ template }) => !template)) {
-      const offered = kind === 'resource' ? URIS : NAMES;
+      const offered = OFFERED[kind];
       const answer = {
         jsonrpc: '2.0',
         id: 1,
@@ -112,34 +135,101 @@ test('a capability is listed exactly when the permission check lets it be called
     }
   }));
 
-test('roles and prompts come out as a plain reading of the rules says', () =>
-  holds([policies, identities], (options, identity) => {
-    const fits = ({ match: { sub, domain, client, claim }, deny }) =>
-      (!sub || sub === identity.sub) &&
-      (!domain || domain.toLowerCase() === (deny ? identity.unverified : identity).domain) &&
-      (!client || client === identity.client || (deny && !identity.client)) &&
-      (!claim ||
-        [claim.groups].flat().some((group) => identity.claims.groups.includes(group)) ||
-        (deny && identity.overage.length > 0));
-    const matching = options.rules.filter(fits);
-    const roles = matching.some(({ deny }) => deny)
-      ? []
-      : [...new Set(matching.flatMap(({ role }) => role))].sort();
-    const can = (permission) =>
-      roles.some((role) => options.roles[role].includes(permission) || options.roles[role].includes('*'));
-
-    const access = compile(options).accessOf(identity, 'u');
-    expect(access.principal.roles).toEqual(roles);
-    for (const name of NAMES) {
-      const matched = (flags) =>
-        Object.entries(options.declared.prompts).filter(([key]) =>
-          new RegExp(`^${key.replaceAll('*', '.*')}$`, flags).test(name),
-        );
-      expect(permitted(access, 'prompt', name)).toBe(
-        matched('').length > 0 && matched('i').every(([, { permission }]) => can(permission)),
+test('roles, guards and prompts come out as a plain reading of the file says', () =>
+  holds(
+    [policies, identities],
+    (options, identity) => {
+      const fits = ({ sub, domain, client, claim, tokenId }, narrows) =>
+        (!sub || sub === identity.sub) &&
+        (!tokenId || tokenId === identity.tokenId) &&
+        (!domain || domain.toLowerCase() === (narrows ? identity.unverified : identity).domain) &&
+        (!client || client === identity.client || (narrows && !identity.client)) &&
+        (!claim ||
+          [claim.groups].flat().some((group) => identity.claims.groups.includes(group)) ||
+          (narrows && identity.overage.length > 0));
+      const rolesIf = (narrows) =>
+        options.rules.flatMap((each) => (each.role && fits(each.match, narrows) ? each.role : []));
+      const denied = options.rules.some((each) => each.deny && fits(each.match, true));
+      const roles = denied ? [] : [...new Set(rolesIf(false))].sort();
+      const can = (permission) =>
+        roles.some((role) => options.roles[role].includes(permission) || options.roles[role].includes('*'));
+      const guards = options.guards.filter(
+        ({ match: each = {} }) => fits(each, true) && (!each.role || rolesIf(true).includes(each.role)),
       );
+
+      const access = compile(options).accessOf(identity, 'u');
+      expect(access.principal.roles).toEqual(roles);
+      expect(access.guards).toHaveLength(guards.length);
+      for (const name of NAMES) {
+        const isNamed = (key, flags = 'i') => new RegExp(`^${key.replaceAll('*', '.*')}$`, flags).test(name);
+        const matched = (flags) =>
+          Object.entries(options.declared.prompts).filter(([key]) => isNamed(key, flags));
+        const leaves = ({ allowTools, allowPrompts, allowResources, denyPrompts = [] }) =>
+          !denyPrompts.some((key) => isNamed(key)) &&
+          (allowPrompts ? allowPrompts.some((key) => isNamed(key)) : !allowTools && !allowResources);
+        expect(permitted(access, 'prompt', name)).toBe(
+          matched('').length > 0 &&
+            matched('i').every(([, each]) => each && can(each.permission)) &&
+            guards.every(leaves),
+        );
+      }
+    },
+    600,
+  ));
+
+test('a kind that is not advertised has nothing that can be used, and equal views show the same', () =>
+  holds([policies, identities, policies, identities], (one, first, other, second) => {
+    const accesses = [
+      compile(one).accessOf(first, 'u'),
+      compile(one).accessOf(second, 'u'),
+      compile({ ...one, guards: other.guards }).accessOf(first, 'u'),
+    ];
+    for (const [kind, names] of Object.entries(OFFERED)) {
+      const byView = new Map();
+      for (const access of accesses) {
+        const shown = names.filter((name) => permitted(access, kind, name));
+        if (!access.kinds.includes(kind)) expect(shown).toEqual([]);
+        expect(shown).toEqual(byView.getOrInsert(access.viewOf(kind), shown));
+      }
     }
   }));
+
+test('a deny list takes away just what false would hide, and a control that denies what a deny rule would', () =>
+  holds([policies, identities, oneOf(...URI_KEYS), match], (options, identity, key, whom) => {
+    const usable = (policy) =>
+      CAPABILITIES.filter(
+        ({ kind, name }) => name !== 'd://h/a%2Fb' && permitted(policy.accessOf(identity, 'u'), kind, name),
+      );
+    const policy = compile(options);
+    const under = (control) =>
+      policy.narrowedBy([compileExtraGuard(policy, controlOptions.parse(control), ['controls', 'c']).guard]);
+    const resources = { ...options.declared.resources, [key]: false };
+    expect(usable(under({ denyResources: key }))).toEqual(
+      usable(compile({ ...options, declared: { ...options.declared, resources } })),
+    );
+    expect(usable(under({ match: whom, deny: true }))).toEqual(
+      usable(compile({ ...options, rules: [...options.rules, { match: whom, deny: true }] })),
+    );
+  }));
+
+test("every split of a claim's name is read, once", () => {
+  const key = fc.string({ unit: oneOf('a', 'b', '.'), maxLength: 3 });
+  const { tree } = fc.letrec((tie) => ({
+    tree: fc.dictionary(key, fc.oneof({ maxDepth: 3 }, fc.nat(), tie('tree')), { maxKeys: 4 }),
+  }));
+  const leavesOf = (node, prefix) =>
+    Object.entries(node).flatMap(([name, value]) => [
+      [prefix + name, value],
+      ...(typeof value === 'object' ? leavesOf(value, `${prefix}${name}.`) : []),
+    ]);
+  return holds([tree], (claims) => {
+    for (const [name, found] of Map.groupBy(leavesOf(claims, ''), ([path]) => path)) {
+      const readings = readingsOfClaim(claims, name);
+      expect(readings).toHaveLength(found.length);
+      for (const [, value] of found) expect(readings).toContain(value);
+    }
+  });
+});
 
 test('a new token shares the resolved principal of the last only if nothing about it differs', () => {
   const rules = [
@@ -239,9 +329,9 @@ test('a further guard, flag or control never allows, or makes cheaper, what was 
           : before.narrowedBy([
               compileExtraGuard(before, controlOptions.parse({ ...extra, ...halt }), [origin]).guard,
             ]);
-      for (const name of NAMES) {
+      for (const capability of CAPABILITIES) {
         const [old, now] = [before, after].map((policy) => {
-          const [access, capability] = [policy.accessOf(identity, 'u'), { kind: 'tool', name }];
+          const access = policy.accessOf(identity, 'u');
           const requirement = access.permit(capability);
           return requirement instanceof Refusal
             ? requirement

@@ -40,8 +40,9 @@ describe('pathWithin', () => {
     inside: [
       '/srv/shared',
       ...under(['', 'a/b.txt', '.git', 'a..b', 'Q1 résumé.pdf', '50% off', '[id].tsx']),
+      ...under(['$route.tsx', 'Outer$Inner.class', 'Outer$1.class', 'routes/$id/page.tsx', '~$draft.docx']),
     ],
-    outside: ['/', '/srv', '/srv/shared-hr/a', '/etc/passwd', '/x/srv/shared'],
+    outside: ['/', '/srv', '/srv/shared-hr/a', '/etc/passwd', '/x/srv/shared', '/etc/$route.tsx'],
     ambiguous: [
       ...under(['../etc', '..', './a', '/a', '..\\etc', '%2e%2e/etc', '%u002e', 'a\0', 'a\n/etc', '.. /etc']),
       ...under([
@@ -56,6 +57,10 @@ describe('pathWithin', () => {
         '*',
         '..¥a',
       ]),
+      ...under(['..$x/etc', '.$1./etc', '$x../etc', '..$@/etc', '%2$1e%2$1e/etc', '$(id)', 'a$IFS/etc']),
+      '/srv/shared$x/a',
+      '/srv/$x/shared/a',
+      '/$x/srv/shared/a',
       '',
       'srv/shared',
       '~/a',
@@ -80,15 +85,17 @@ describe('pathWithin', () => {
     expect(computed('/a/b', '/')).toBe('inside');
     expect(computed('/a/b', '/a/')).toBe('inside');
     expect(computed('/a/b', '')).toBe('ambiguous');
+    expect(computed('/a/$b/c', '/a/$b')).toBe('ambiguous');
     expect(computed('/a/b', '/c/..')).toBe('ambiguous');
     expect(computed(`/a/${'b'.repeat(4096)}`, '/a')).toBe('ambiguous');
   });
 
   test('a verdict holds however the server resolves the path', async () => {
-    const pieces = ['/', '/', '.', '..', '\\', 'a', 'shared', 'Shared', '%2e', '．', ' '];
+    const pieces = ['/', '/', '.', '..', '\\', 'a', 'shared', 'Shared', '%2e', '．', ' ', '$x', '$1'];
     await agrees(verdictOf, ['/srv/shared/', '/srv/', '/'], pieces, (path) =>
       [
         posix.resolve(path),
+        ...[/\$\w+/g, /\$(?:\d|\w+)/g].map((unset) => posix.resolve(path.replaceAll(unset, ''))),
         posix.resolve(decodeURIComponent(path).normalize('NFKC').trim()),
         win32.normalize(path).replaceAll('\\', '/').toLowerCase(),
       ].map((resolved) => `${resolved}/`.startsWith('/srv/shared/')),

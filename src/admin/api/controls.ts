@@ -21,10 +21,10 @@ export const controlEndpoints = ({ operator, checkControl }: AdminServices): Adm
     path: '/controls/:id',
     needs: 'operate',
     body: jsonObject,
-    async answer({ principal, id, body }) {
+    async answer({ principal, identity, id, body }) {
       if (body.name !== undefined && body.name !== id)
         return invalid([{ path: ['name'], message: 'differs from the name in the path' }]);
-      const problems = checkControl(id, body);
+      const problems = checkControl(id, body, identity);
       const errors = problems.filter(({ warning }) => !warning);
       if (errors.length > 0) return invalid(errors);
       const control = await operator.putControl(id, body, principal);

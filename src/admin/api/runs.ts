@@ -14,14 +14,13 @@ import type { Halt } from '../types.ts';
 const OWN_STOPS_PER_MINUTE = 60;
 const TOO_MANY_STOPS = new Failure('rate_limited', `you may stop ${OWN_STOPS_PER_MINUTE} runs a minute.`);
 
-/** The pauses and stops on a run's caller. A run keeps no claims, so one that matches by claim holds unlisted. */
+/** The controls that halt a run's caller. A run keeps no claims, so one that matches by claim holds unlisted. */
 function haltsOf(policy: Policy, { principal, upstream }: Run): Halt[] {
   const identity = { ...principal, scopes: [], claims: {}, unverified: {}, overage: [] };
-  return policy
-    .resolve(identity)
-    .guards.flatMap(({ name, halt, coversUpstream }) =>
-      halt && coversUpstream(upstream) ? [{ control: name, state: halt }] : [],
-    );
+  return policy.resolve(identity).guards.flatMap(({ name, halt, deny, coversUpstream }) => {
+    const state = deny ? 'denied' : halt;
+    return state && coversUpstream(upstream) ? [{ control: name, state }] : [];
+  });
 }
 
 export function runEndpoints({ operator, settings, clock }: AdminServices): AdminRoute[] {

@@ -22,6 +22,11 @@ interface CheckReport {
   readonly upstreams: Readonly<Record<string, Basis>>;
 }
 
+/** The groups of problems, the gravest first. */
+const GROUPS = ['Errors', 'Warnings that may leave something open', 'Other warnings'];
+const rankOf = ({ warning, exposes }: LocatedProblem) => (warning ? (exposes ? 1 : 2) : 0);
+const section = (title: string, lines: readonly string[]) => (lines.length > 0 ? [title, ...lines, ''] : []);
+
 export function register(program: Command): void {
   defineCommand(program, {
     name: 'check',
@@ -44,8 +49,13 @@ async function check({ config, json, live = false, strict }: CheckOptions): Prom
 
   const unseen = Object.keys(upstreams).filter((name) => upstreams[name] === 'nothing');
   const lines = [
-    ...problems.map(formatProblem),
-    ...notes.map(({ file, line, column, message }) => `${file}:${line}:${column}: note: ${message}`),
+    ...GROUPS.flatMap((title, rank) =>
+      section(title, problems.filter((each) => rankOf(each) === rank).map(formatProblem)),
+    ),
+    ...section(
+      'Notes',
+      notes.map(({ file, line, column, message }) => `${file}:${line}:${column}: note: ${message}`),
+    ),
   ];
   if (unseen.length > 0 && !live)
     lines.push(
@@ -66,7 +76,9 @@ async function reportOn(file: string, live: boolean): Promise<CheckReport> {
   const { offered, bases, problems: unlisted } = await offersOf(loaded, live);
   const { problems, notes } = reviewPolicy(loaded.policy, offered);
   return {
-    problems: locateAll([...loaded.warnings, ...unlisted, ...problems], loaded.locate),
+    problems: locateAll([...loaded.warnings, ...unlisted, ...problems], loaded.locate).sort(
+      (a, b) => rankOf(a) - rankOf(b),
+    ),
     notes: locateAll(notes, loaded.locate),
     upstreams: bases,
   };

@@ -8,7 +8,7 @@ import { auditPaths, cannotRead } from '../audit-paths.ts';
 import { defineCommand } from '../command.ts';
 import type { CommonOptions } from '../command.ts';
 import { guardsText, suggestGuards } from '../suggest/guards.ts';
-import { ToolUsage } from '../suggest/usage.ts';
+import { TrailUsage } from '../suggest/usage.ts';
 import { plural, print, printJson, showProgress } from '../terminal.ts';
 
 interface SuggestOptions extends CommonOptions {
@@ -22,7 +22,7 @@ const PROGRESS_EVERY = 20_000;
 export function register(program: Command): void {
   defineCommand(program, {
     name: 'suggest',
-    summary: 'print a guard for each client, from the tools that it used and the size of its runs',
+    summary: 'print a guard for each client, from what it used and the size of its runs',
     examples: ['gatehouse suggest', 'gatehouse suggest --client review-bot --since 14d --headroom 3'],
     reports: true,
   })
@@ -38,7 +38,7 @@ async function suggest(given: string[], options: SuggestOptions): Promise<void> 
   const paths = auditPaths(given, config.dataDir);
   const { usage, records, unreadable } = await readUsage(paths, options);
   if (records === 0 && unreadable > 0) throw new Error(`There is no audit record in ${paths.join(', ')}.`);
-  const report = suggestGuards(usage, options.headroom, new Set(policy.guards.map(({ name }) => name)));
+  const report = suggestGuards(usage, options.headroom, policy);
   if (unreadable > 0) report.notes.push(`${plural(unreadable, 'line')} held no audit record.`);
   if (options.json) return printJson({ records, ...report });
   const advice =
@@ -53,7 +53,7 @@ async function suggest(given: string[], options: SuggestOptions): Promise<void> 
 
 async function readUsage(paths: readonly string[], { client, since }: SuggestOptions) {
   const start = since === undefined ? undefined : Date.now() - since;
-  const usage = new ToolUsage();
+  const usage = new TrailUsage();
   let records = 0;
   let unreadable = 0;
   for (const [index, path] of paths.entries()) {

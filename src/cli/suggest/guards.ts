@@ -1,40 +1,64 @@
+import { capabilityLabel, KINDS, parseCapabilityLabel } from '../../core/capability.ts';
+import type { Capability, Kind } from '../../core/capability.ts';
+import { LIST_KEYS } from '../../policy/compile/guard-lists.ts';
+import type { Policy } from '../../policy/policy.ts';
 import { plural } from '../terminal.ts';
-import { MAX_CLIENTS, MAX_TOOLS } from './usage.ts';
-import type { Sizes, ToolUsage } from './usage.ts';
+import { MAX_CLIENTS, MAX_NAMES } from './usage.ts';
+import type { Sizes, TrailUsage } from './usage.ts';
 
 const SMALLEST_BUDGET = 10;
 const MAX_NAME = 150;
+/** A client that has read more URIs under one entry than this will read yet others, so it gets the entry's pattern. */
+const MAX_URIS_PER_ENTRY = 10;
 
 type Suggestions = ReturnType<typeof suggestGuards>;
 
 /** The config trims names, so it cannot hold one that starts or ends with a space. */
 const isWritable = (name: string) => name !== '' && name === name.trim();
 
-/** One guard per client. `taken` has the names of the config's own guards. */
-export function suggestGuards({ clients, skipped }: ToolUsage, headroom: number, taken: ReadonlySet<string>) {
-  const names = new Set(taken);
+/** A guard has no way to write a plain star or brace, and as a wildcard it would let in more than was used. */
+const isExact = ({ kind, name }: Capability) =>
+  isWritable(name) && !(kind === 'resource' ? /[*{}]/ : /\*/).test(name);
+
+function allowListsFor(used: readonly Capability[], { grants }: Policy) {
+  const namesOf = (kind: Kind) => used.flatMap((each) => (each.kind === kind ? each.name : []));
+  const entryOf = (name: string) => {
+    const found = grants.upstreams
+      .values()
+      .map(({ resource }) => resource.requirementOf({ kind: 'resource', name }));
+    return found.find((requirement) => typeof requirement === 'object')?.entries[0]?.key ?? name;
+  };
+  const byEntry = [...Map.groupBy(namesOf('resource'), entryOf)];
+  return {
+    allowTools: namesOf('tool'),
+    allowPrompts: namesOf('prompt'),
+    allowResources: byEntry.flatMap(([key, uris]) => (uris.length > MAX_URIS_PER_ENTRY ? key : uris)),
+  };
+}
+
+/** One guard per client, named apart from the policy's own. */
+export function suggestGuards({ clients, skipped }: TrailUsage, headroom: number, policy: Policy) {
+  const names = new Set(policy.guards.map(({ name }) => name));
   const notes: string[] = [];
   const budget = (sizes: Sizes, per: string) =>
     sizes.count > 0 ? [{ calls: Math.max(SMALLEST_BUDGET, Math.ceil(sizes.usual * headroom)), per }] : [];
 
   const suggestions = [...clients]
     .sort(([a], [b]) => (a < b ? -1 : 1))
-    .flatMap(([client, { tools, runs, hours, calls }]) => {
+    .flatMap(([client, { used: labels, runs, hours, calls }]) => {
       if (!isWritable(client)) {
         notes.push(`No guard can name the client ${JSON.stringify(client)}.`);
         return [];
       }
-      const used = [...tools].sort();
-      // A guard has no way to write a plain star, and as a wildcard it would let in more than was used.
-      const isExact = (tool: string) => isWritable(tool) && !tool.includes('*');
+      const used = [...labels].sort().map(parseCapabilityLabel);
       return {
         guard: {
           name: freeName(client.slice(0, MAX_NAME).trim().toWellFormed(), names),
           match: { client },
-          allowTools: used.filter(isExact),
+          ...allowListsFor(used.filter(isExact), policy),
           budgets: [...budget(runs, 'session'), ...budget(hours, '1h')],
         },
-        leftOut: used.filter((tool) => !isExact(tool)),
+        leftOut: used.filter((each) => !isExact(each)).map(capabilityLabel),
         calls,
         runs: summaryOf(runs),
         hours: summaryOf(hours),
@@ -46,7 +70,7 @@ export function suggestGuards({ clients, skipped }: ToolUsage, headroom: number,
     );
   if (skipped.beyondLimits > 0)
     notes.push(
-      `${plural(skipped.beyondLimits, 'call')} went uncounted, beyond ${plural(MAX_CLIENTS, 'client')} or ${plural(MAX_TOOLS, 'tool name')}. Narrow with --client or --since.`,
+      `${plural(skipped.beyondLimits, 'call')} went uncounted, beyond ${plural(MAX_CLIENTS, 'client')} or ${plural(MAX_NAMES, 'name')}. Narrow with --client or --since.`,
     );
   return { suggestions, notes };
 }
@@ -68,13 +92,15 @@ export function guardsText({ suggestions, notes }: Suggestions): string[] {
     `  # ${plural(calls, 'call')} in ${plural(runs.count, 'run')}. A run usually makes up to ${runs.usual} (at most ${runs.largest}),` +
       ` and a caller in an hour up to ${hours.usual} (at most ${hours.largest}).`,
     ...leftOut.map(
-      (tool) =>
-        `  # It also used ${JSON.stringify(tool)}, which no pattern names exactly, so this guard takes it away.`,
+      (label) =>
+        `  # It also used ${JSON.stringify(label)}, which no pattern names exactly, so this guard takes it away.`,
     ),
     `  - name: ${quoted(guard.name)}`,
     `    match: { client: [${quoted(guard.match.client)}] }`,
-    `    allowTools:${guard.allowTools.length > 0 ? '' : ' []'}`,
-    ...guard.allowTools.map((tool) => `      - ${quoted(tool)}`),
+    ...KINDS.map((kind) => LIST_KEYS[kind].allow).flatMap((key) => [
+      `    ${key}:${guard[key].length > 0 ? '' : ' []'}`,
+      ...guard[key].map((name) => `      - ${quoted(name)}`),
+    ]),
     '    budgets:',
     ...guard.budgets.map((budget) => `      - { calls: ${budget.calls}, per: ${budget.per} }`),
   ]);
@@ -82,6 +108,6 @@ export function guardsText({ suggestions, notes }: Suggestions): string[] {
     ...notes.map((note) => `# ${note}`),
     ...(guards.length > 0
       ? ['guards:', ...guards]
-      : ['# No tool call was counted, so there is nothing to suggest.']),
+      : ['# No call was counted, so there is nothing to suggest.']),
   ];
 }

@@ -4,7 +4,9 @@ import { HOUR } from '../../core/clock.ts';
 
 /** Callers choose client ids and tool names, so memory stays flat only with limits on them. */
 export const MAX_CLIENTS = 1000;
-export const MAX_TOOLS = 100_000;
+export const MAX_NAMES = 100_000;
+/** A long URI counts as one more name for each so many characters. */
+const NAME_LENGTH = 256;
 const MAX_OPEN_COUNTS = 50_000;
 
 /** How often each size of a run, or of a caller's hour, was seen. */
@@ -28,7 +30,8 @@ export class Sizes {
 }
 
 interface ClientUsage {
-  readonly tools: Set<string>;
+  /** The labels of the tools, prompts and resources that the client used. */
+  readonly used: Set<string>;
   readonly runs: Sizes;
   readonly hours: Sizes;
   calls: number;
@@ -52,31 +55,31 @@ class OpenCounts {
   }
 }
 
-/** What each client did, from the tool calls that were let through. */
-export class ToolUsage {
+/** What each client did, from the calls that were let through. */
+export class TrailUsage {
   readonly clients = new Map<string, ClientUsage>();
   /** Calls that count for no client. */
   readonly skipped = { withoutClient: 0, beyondLimits: 0 };
   readonly #runs = new OpenCounts();
   readonly #hours = new OpenCounts();
-  #tools = 0;
+  #names = 0;
 
-  add({ event, kind, capability, client, run, issuer, sub, at }: AuditRecord): void {
-    if (event !== 'attempt' || kind !== 'tool' || typeof capability !== 'string') return;
+  add({ event, capability, client, run, issuer, sub, at }: AuditRecord): void {
+    if (event !== 'attempt' || typeof capability !== 'string') return;
     if (typeof client !== 'string') {
       this.skipped.withoutClient++;
       return;
     }
     if (!this.clients.has(client) && this.clients.size < MAX_CLIENTS)
-      this.clients.set(client, { tools: new Set(), runs: new Sizes(), hours: new Sizes(), calls: 0 });
+      this.clients.set(client, { used: new Set(), runs: new Sizes(), hours: new Sizes(), calls: 0 });
     const usage = this.clients.get(client);
-    const isNew = !usage?.tools.has(capability);
-    if (!usage || (isNew && this.#tools >= MAX_TOOLS)) {
+    const isNew = !usage?.used.has(capability);
+    if (!usage || (isNew && this.#names >= MAX_NAMES)) {
       this.skipped.beyondLimits++;
       return;
     }
-    if (isNew) this.#tools++;
-    usage.tools.add(capability);
+    if (isNew) this.#names += Math.ceil(capability.length / NAME_LENGTH);
+    usage.used.add(capability);
     usage.calls++;
     if (run) this.#runs.add(`${run} ${client}`, usage.runs);
     this.#hours.add(`${Math.floor(Date.parse(at) / HOUR)} ${issuer} ${sub} ${client}`, usage.hours);

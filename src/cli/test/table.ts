@@ -5,6 +5,7 @@ import type { Loaded } from '../../config/load.ts';
 import { locateAll, readYamlFile } from '../../yaml/file.ts';
 import type { LocatedProblem, Position } from '../../yaml/file.ts';
 import { validate } from '../../config/zod-problems.ts';
+import { KINDS } from '../../core/capability.ts';
 import { canonicalJson } from '../../core/canonical-json.ts';
 import { isObject } from '../../core/json.ts';
 import type { JsonObject } from '../../core/json.ts';
@@ -99,10 +100,9 @@ export function readTable(file: string, loaded: Loaded): { rows: Row[]; warnings
   return { rows, warnings: located };
 }
 
-function marksIn({ config }: Loaded): string[] {
-  return Object.values(config.upstreams)
-    .flatMap(({ tools, prompts, resources }) =>
-      [tools, prompts, resources].flatMap((list) => Object.values(list)),
-    )
-    .flatMap((entry) => entry.marks);
+function marksIn({ policy }: Loaded): string[] {
+  const entries = policy.grants.upstreams
+    .values()
+    .flatMap((tables) => KINDS.flatMap((kind) => tables[kind].entries));
+  return entries.flatMap((entry) => entry.marks).toArray();
 }

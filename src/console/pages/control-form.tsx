@@ -9,10 +9,17 @@ import { commaList, jsonFault } from '../words.ts';
 
 const EFFECTS = {
   '': 'Pause',
-  denyTools: 'Deny tools',
-  allowTools: 'Allow only',
+  cutOff: 'Cut off',
+  deny: 'Deny tools',
+  allow: 'Allow only',
   requireApproval: 'Need approval',
   json: 'JSON',
+};
+
+const LISTS = { Tools: 'delete_*, send_mail', Prompts: 'triage_*', Resources: 'file:///srv/team/{+path}' };
+const NOTES: Partial<Record<string, string>> = {
+  cutOff: 'Whoever matches all that is filled in loses every role, on every upstream and in this console.',
+  allow: 'Every tool, prompt and resource that is not named here is taken away.',
 };
 
 interface ControlFormProps {
@@ -25,30 +32,40 @@ interface ControlFormProps {
 export function ControlForm({ me, taken, onAdded }: ControlFormProps) {
   const useField = (key: string) => useDraft(`control ${key}`);
   const [name, effect, upstream] = [useField('name'), useField('effect'), useField('upstream')];
-  const [email, client, tools, json] = [
-    useField('email'),
-    useField('client'),
-    useField('tools'),
-    useField('json'),
-  ];
+  const [email, client, json] = [useField('email'), useField('client'), useField('json')];
+  const [sub, role, tokenId] = [useField('sub'), useField('role'), useField('tokenId')];
+  const lists = { Tools: useField('tools'), Prompts: useField('prompts'), Resources: useField('resources') };
   const [problem, setProblem] = useState<string>();
-  const asJson = effect.value === 'json';
+  const [asJson, cutsOff] = [effect.value === 'json', effect.value === 'cutOff'];
+  const hasLists = effect.value === 'allow' || effect.value === 'deny';
+  const shownLists = hasLists ? (['Tools', 'Prompts', 'Resources'] as const) : [];
+
+  function effectOf(): object {
+    if (cutsOff) return { deny: true };
+    if (!hasLists) return effect.value ? { requireApproval: commaList(lists.Tools.value) } : { paused: true };
+    const filled = shownLists.filter((kind) => lists[kind].value.trim());
+    return Object.fromEntries(filled.map((kind) => [effect.value + kind, commaList(lists[kind].value)]));
+  }
 
   function guardOf(): object {
-    const tests = Object.entries({ email, client }).filter(([, { value }]) => value.trim());
+    const tests = Object.entries({ email, client, role, ...(cutsOff && { sub, tokenId }) }).filter(
+      ([, { value }]) => value.trim(),
+    );
     return {
       match:
         tests.length > 0
           ? Object.fromEntries(tests.map(([key, { value }]) => [key, commaList(value)]))
           : undefined,
-      upstreams: upstream.value ? [upstream.value] : undefined,
-      ...(effect.value ? { [effect.value]: commaList(tools.value) } : { paused: true }),
+      upstreams: upstream.value && !cutsOff ? [upstream.value] : undefined,
+      ...effectOf(),
     };
   }
 
   async function add() {
     const fault = asJson && jsonFault(json.value);
     if (fault) return setProblem(`the guard is not JSON: ${fault}`);
+    if (hasLists && Object.keys(effectOf()).length === 0)
+      return setProblem('name a tool, a prompt or a resource');
     const key = name.value.trim();
     const question = {
       title: 'Replace this control?',
@@ -64,7 +81,19 @@ export function ControlForm({ me, taken, onAdded }: ControlFormProps) {
       [`The control ${key} is in force.`, ...answer.body.warnings.map(({ message }) => message)].join(' '),
       'good',
     );
-    for (const draft of [name, effect, upstream, email, client, tools, json]) draft.set('');
+    for (const draft of [
+      name,
+      effect,
+      upstream,
+      email,
+      client,
+      sub,
+      role,
+      tokenId,
+      json,
+      ...Object.values(lists),
+    ])
+      draft.set('');
     onAdded();
   }
 
@@ -87,11 +116,25 @@ export function ControlForm({ me, taken, onAdded }: ControlFormProps) {
           <>
             <Field label="Emails" draft={email} hint="Everyone" />
             <Field label="Clients" draft={client} hint="All" />
-            <Select label="Upstream" draft={upstream} all="All" options={me.upstreams} />
-            {effect.value && <Field label="Tools" draft={tools} required hint="delete_*, send_mail" />}
+            <Field label="Roles" draft={role} hint="All" />
+            {cutsOff ? (
+              <>
+                <Field label="Subjects" draft={sub} hint="All" />
+                <Field label="Token ids" draft={tokenId} hint="The tokenId of an audit record" />
+              </>
+            ) : (
+              <Select label="Upstream" draft={upstream} all="All" options={me.upstreams} />
+            )}
+            {effect.value === 'requireApproval' && (
+              <Field label="Tools" draft={lists.Tools} required hint={LISTS.Tools} />
+            )}
+            {shownLists.map((kind) => (
+              <Field key={kind} label={kind} draft={lists[kind]} hint={LISTS[kind]} />
+            ))}
           </>
         )}
         <div class="wide stack">
+          {NOTES[effect.value] && <p class="muted small">{NOTES[effect.value]}</p>}
           <Problem>{problem}</Problem>
           <button class="primary">Put in force</button>
         </div>

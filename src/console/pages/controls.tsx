@@ -110,7 +110,7 @@ export function Controls({ me }: { me: Me }) {
 }
 
 function ControlCells({ name, guard, by, at, stops }: Control) {
-  const { name: _name, match, upstreams, paused, stopped, ...limits } = guard;
+  const { name: _name, match, upstreams, paused, stopped, deny, ...limits } = guard;
   const { issuer, ...fields } = (match ?? {}) as Record<string, unknown>;
   const tests = pairs(fields);
   const whom = tests.join('; ') || (issuer ? `issuer ${plainly(issuer)}` : 'Everyone');
@@ -125,6 +125,7 @@ function ControlCells({ name, guard, by, at, stops }: Control) {
         <Text>{upstreams ? `${whom}, on ${plainly(upstreams)}` : whom}</Text>
       </td>
       <td>
+        {deny && <Badge tone="bad">Cut off</Badge>}
         {stopped ? <Badge tone="bad">Stopped</Badge> : paused && <Badge tone="warn">Paused</Badge>}
         {pairs(limits).map((limit) => (
           <p key={limit}>

@@ -8,7 +8,14 @@ import { Badge, Person, Relative, Text } from '../parts/text.tsx';
 import { count, sentence } from '../words.ts';
 
 const STATES = { '': 'All', open: 'Open', stopped: 'Stopped', closed: 'Closed', abandoned: 'Abandoned' };
-const TONES = { open: 'good', paused: 'warn', stopped: 'bad', closed: 'plain', abandoned: 'plain' } as const;
+const TONES = {
+  open: 'good',
+  paused: 'warn',
+  stopped: 'bad',
+  denied: 'bad',
+  closed: 'plain',
+  abandoned: 'plain',
+} as const;
 const COLUMNS = {
   Caller: '',
   State: 'w2',
@@ -20,7 +27,7 @@ const COLUMNS = {
 };
 
 export function RunState({ run: { state, halts } }: { run: RunView }) {
-  const halt = halts.find((each) => each.state === 'stopped') ?? halts[0];
+  const halt = halts.find((each) => each.state !== 'paused') ?? halts[0];
   const shown = state === 'open' && halt ? halt.state : state;
   return <Badge tone={TONES[shown]}>{sentence(shown)}</Badge>;
 }

@@ -6,7 +6,7 @@ import type { Actor } from '../../core/principal.ts';
 import type { Refusal } from '../../core/refusal.ts';
 import { recordingOf } from '../../policy/evaluate/evaluate.ts';
 import type { AuthorizedCall } from '../../policy/evaluate/evaluate.ts';
-import { requirementFrom } from '../../policy/compile/capability-table.ts';
+import { NO_REQUIREMENT } from '../../policy/compile/capability-table.ts';
 import type { Obligations } from '../../policy/evaluate/obligations.ts';
 import { argumentsOf } from '../request/context.ts';
 import type { RequestContext } from '../request/context.ts';
@@ -59,7 +59,12 @@ export class Entries {
     const declared = typeof requirement === 'object' ? requirement : undefined;
 
     const call = denied.intent.method.call &&
-      capability && { access, capability, requirement: declared ?? UNDECLARED, args: argumentsOf(denied) };
+      capability && {
+        access,
+        capability,
+        requirement: declared ?? NO_REQUIREMENT,
+        args: argumentsOf(denied),
+      };
     const recording = call ? recordingOf(call) : undefined;
     const args = call && recording ? this.#arguments(denied, call, recording) : undefined;
     return {
@@ -79,6 +84,9 @@ export class Entries {
       resource: recording?.resource,
       reason: refusal.reason,
       detail,
+      by:
+        refusal.particulars.by ??
+        (refusal.reason === 'policy_denied' ? access.deniedBy?.join('.') : undefined),
       argumentsDigest: args?.digest,
       arguments: args?.text && args.text.length <= MAX_DENIED_ARGUMENTS ? args.text : undefined,
       deniedBy: decidedBy,
@@ -95,8 +103,6 @@ export class Entries {
     return { digest: text && this.#digestOf(text), text: mode === 'full' ? text : undefined };
   }
 }
-
-const UNDECLARED = requirementFrom([], []);
 
 /** `refused` is for a person's no, or for nobody answering. */
 function eventOf({ reason, particulars }: Refusal): AuditEvent {

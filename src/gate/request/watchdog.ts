@@ -2,6 +2,7 @@ import { KINDS } from '../../core/capability.ts';
 import { valueAt } from '../../core/json.ts';
 import { Refusal } from '../../core/refusal.ts';
 import { META, PLURAL } from '../../mcp/vocabulary.ts';
+import { NO_ACCESS } from '../../policy/evaluate/authorize.ts';
 import type { GateServices } from '../services.ts';
 import { headerOf, viewsOf } from './context.ts';
 import type { RequestContext } from './context.ts';
@@ -40,6 +41,8 @@ export class Watchdog {
     const { request } = this;
     const { state, context } = request;
     this.#keepAlive(context, now);
+    // Nothing that an approver could say would release the call of a caller who has lost all access.
+    if (state.is === 'held' && !context.access.admitted) request.abort(NO_ACCESS);
     if (!('relay' in state)) return;
     state.relay.fits();
     const { upstreamTimeout, callTimeout } = context.settings.limits;

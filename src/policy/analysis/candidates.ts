@@ -1,6 +1,7 @@
 import { capabilityLabel, KINDS, resolveTemplate } from '../../core/capability.ts';
 import type { Capability } from '../../core/capability.ts';
 import type { JsonObject } from '../../core/json.ts';
+import { LIST_KEYS } from '../compile/guard-lists.ts';
 import type { Policy } from '../policy.ts';
 
 /** What a server offers, from the lock file or a live listing. */
@@ -21,13 +22,17 @@ export function candidateCapabilities(
   for (const { grants, guards } of policies) {
     // A server need not list every resource, so those of the policy always count.
     for (const kind of offered ? (['resource'] as const) : KINDS) {
-      for (const { key } of grants.upstreams.get(upstream)?.[kind].entries ?? [])
-        add(resolveTemplate({ kind, name: key }));
-    }
-    for (const { options, coversUpstream } of offered ? [] : guards) {
-      if (!coversUpstream(upstream)) continue;
-      const { allowTools = [], denyTools, requireApproval } = options;
-      for (const name of [...allowTools, ...denyTools, ...requireApproval]) add({ kind: 'tool', name });
+      const { entries = [], hiding = [] } = grants.upstreams.get(upstream)?.[kind] ?? {};
+      const { allow, deny } = LIST_KEYS[kind];
+      const named = guards
+        .filter(({ coversUpstream }) => coversUpstream(upstream))
+        .flatMap(({ options }) => [
+          options[allow] ?? [],
+          options[deny],
+          kind === 'tool' ? options.requireApproval : [],
+        ]);
+      for (const name of [[...entries, ...hiding].map(({ key }) => key), ...named].flat())
+        add(resolveTemplate({ kind, name }));
     }
   }
   return [...found.values()];

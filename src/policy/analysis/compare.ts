@@ -1,7 +1,5 @@
 import { capabilityLabel } from '../../core/capability.ts';
-import { foldCase } from '../../core/text/fold.ts';
 import type { Path } from '../../core/problem.ts';
-import { removedBy } from '../compile/guard.ts';
 import type { Guard } from '../compile/guard.ts';
 import type { MatchOptions, RuleOptions } from '../options.ts';
 import type { Policy } from '../policy.ts';
@@ -168,17 +166,20 @@ function* compareGuards(
   targets: readonly Target[],
 ): Iterable<PolicyChange> {
   const byMatch = both(policies, ({ guards }) => Map.groupBy(guards, ({ match }) => describeMatch(match)));
-  const tools = targets.filter(
-    (target) =>
-      target.capability.kind === 'tool' && roleAccess.every((access) => access.entriesOf(target).length > 0),
-  );
+  const declared = targets.filter((target) => roleAccess.every((access) => access.requirementOf(target)));
+  const removes = ({ coversUpstream, filters }: Guard, target: Target) => {
+    const requirement = roleAccess[1].requirementOf(target);
+    return (
+      requirement && coversUpstream(target.upstream) && filters[target.capability.kind].removedBy(requirement)
+    );
+  };
   for (const whom of keysOf(byMatch)) {
     const guards = both(byMatch, (each) => each.get(whom) ?? []);
     const change = settingsChange(both(guards, (each) => each.flatMap(limitsOf)));
     if (!differs(change)) continue;
     const kept = both(
       guards,
-      (each) => new Set(tools.filter((tool) => !each.some((guard) => removes(guard, tool)))),
+      (each) => new Set(declared.filter((target) => !each.some((guard) => removes(guard, target)))),
     );
     const place = placeOf(both(guards, ([first]) => first?.path));
     yield { about: 'guard', name: whom, place, ...accessChange(kept), ...change };
@@ -191,8 +192,4 @@ function limitsOf(guard: Guard): string[] {
   const scope = [name && `guard ${name}`, upstreams && `upstreams ${upstreams.toSorted().join(', ')}`];
   const where = scope.filter(Boolean).join('; ');
   return guardSettings(guard).map((setting) => worded(setting) + (where && ` (${where})`));
-}
-
-function removes(guard: Guard, { upstream, capability }: Target): boolean {
-  return guard.coversUpstream(upstream) && removedBy(guard, foldCase(capability.name)) !== undefined;
 }

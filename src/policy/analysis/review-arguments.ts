@@ -15,7 +15,7 @@ export interface Offer {
 }
 
 const SHOWN = 10;
-const some = (names: readonly string[]) =>
+export const some = (names: readonly string[]) =>
   (names.length > SHOWN ? [...names.slice(0, SHOWN), '…'] : names).join(', ');
 const objectsIn = (value: Json | undefined) => (Array.isArray(value) ? value.filter(isObject) : []);
 
@@ -26,7 +26,7 @@ function partsOf(schema: Json | undefined): JsonObject[] {
   return [schema, ...[...branches, schema.then, schema.else].flatMap(partsOf)];
 }
 
-function argumentsOf({ capability, definition }: Offer): string[] {
+export function argumentsOf({ capability, definition }: Offer): string[] {
   if (capability.kind === 'prompt')
     return objectsIn(definition.arguments)
       .map(({ name }) => name)
@@ -65,6 +65,7 @@ export function* unknownArguments(
       fix:
         didYouMean(name, known) ?? (known.size > 0 ? `The arguments are: ${some([...known])}.` : undefined),
       warning: offers.some(takesOthers),
+      exposes: true,
     };
   }
 }

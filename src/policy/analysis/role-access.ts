@@ -25,10 +25,14 @@ export class RoleAccess {
     this.#byPermission = Map.groupBy(groups, ([first]) => (first && needs(first)[0]) ?? '');
   }
 
-  entriesOf({ upstream, capability }: Target) {
+  requirementOf({ upstream, capability }: Target) {
     const tables = this.#policy.grants.upstreams.get(upstream);
     const requirement = tables?.[capability.kind].requirementOf(capability);
-    return typeof requirement === 'object' ? requirement.entries : [];
+    return typeof requirement === 'object' ? requirement : undefined;
+  }
+
+  entriesOf(target: Target) {
+    return this.requirementOf(target)?.entries ?? [];
   }
 
   permissionsOf(roles: readonly string[]): string[] {

@@ -1,12 +1,14 @@
-import type { Capability } from '../../core/capability.ts';
+import type { Capability, Kind } from '../../core/capability.ts';
 import { formatDuration } from '../../core/options.ts';
 import type { Path } from '../../core/problem.ts';
 import type { Access } from '../evaluate/access.ts';
 import type { CapabilityRule } from '../compile/capability-rule.ts';
-import { removedBy } from '../compile/guard.ts';
+import { GUARD_LISTS, LIST_KEYS } from '../compile/guard-lists.ts';
+import { budgetsOn } from '../compile/guard.ts';
 import type { Guard } from '../compile/guard.ts';
+import type { NameSet } from '../compile/names.ts';
 import type { MatchOptions } from '../options.ts';
-import type { Requirement } from '../compile/capability-table.ts';
+import type { Requirement, Spellings } from '../compile/capability-table.ts';
 import type { Budget } from '../evaluate/obligations.ts';
 
 /** One setting in words, for people to read and for comparing. Nothing is decided from it. */
@@ -48,34 +50,38 @@ const onTools = (tools: readonly string[] | undefined) => (tools ? `, on ${list(
 const describeBudget = ({ calls, per, tools }: Budget) =>
   `${calls} per ${per === 'session' ? per : formatDuration(per)}${onTools(tools)}`;
 
-/** All of a guard's limits, or those on one tool. */
-export function guardSettings(guard: Guard, foldedName?: string): Setting[] {
+/** All of a guard's limits, or those on one capability. */
+export function guardSettings(guard: Guard, on?: { kind: Kind; spellings: Spellings }): Setting[] {
   const { options, path } = guard;
-  const all = foldedName === undefined;
-  const approves = all || guard.requireApproval.has(foldedName);
+  const covers = (tools: NameSet) => !on || (on.kind === 'tool' && tools.has(on.spellings.folded[0] ?? ''));
+  const approves = covers(guard.requireApproval);
+  const bearing = on && [LIST_KEYS[on.kind].allow, guard.filters[on.kind].removedBy(on.spellings)];
+  const lists = GUARD_LISTS.filter(({ key }) => bearing?.includes(key) ?? true).map(({ key }) => {
+    const names = options[key];
+    return [key, names && (key.startsWith('allow') ? list(names) : ifAny(names))] as const;
+  });
   const settings = settingsAt(path, {
-    allowTools: options.allowTools && list(options.allowTools),
-    denyTools: all || removedBy(guard, foldedName) === 'denyTools' ? ifAny(options.denyTools) : undefined,
+    ...Object.fromEntries(lists),
     requireApproval: approves ? ifAny(options.requireApproval) : undefined,
     approvers: approves ? options.approvers && list(options.approvers) : undefined,
   });
   for (const [index, { tools, when, path: at }] of guard.conditions.entries()) {
     const value = when.source + onTools(options.conditions[index]?.tools);
-    if (all || tools.has(foldedName)) settings.push({ path: at, key: 'when', value });
+    if (covers(tools)) settings.push({ path: at, key: 'when', value });
   }
-  for (const [index, { tools, budget }] of guard.budgets.entries()) {
-    if (all || tools.has(foldedName))
-      settings.push({ path: [...path, 'budgets', index], key: 'budget', value: describeBudget(budget) });
+  for (const counted of on ? budgetsOn(guard, on.kind, on.spellings) : guard.budgets) {
+    const at = [...path, 'budgets', guard.budgets.indexOf(counted)];
+    settings.push({ path: at, key: 'budget', value: describeBudget(counted.budget) });
   }
   return settings.map((setting) => ({ ...setting, guard: guard.name }));
 }
 
 /** Every setting, other than permissions, that bears on a caller's use of a capability. */
-export function settingsOn({ kind }: Capability, { entries, forms }: Requirement, access: Access): Setting[] {
+export function settingsOn({ kind }: Capability, requirement: Requirement, access: Access): Setting[] {
   return [
     ...settingsAt(['upstreams', access.upstream], { scopes: ifAny(access.tables.scopes) }),
-    ...entries.flatMap(entrySettings),
-    ...(kind === 'tool' ? access.guards : []).flatMap((guard) => guardSettings(guard, forms[0] ?? '')),
+    ...requirement.entries.flatMap(entrySettings),
+    ...access.guards.flatMap((guard) => guardSettings(guard, { kind, spellings: requirement })),
   ];
 }
 

@@ -3,21 +3,31 @@ import { canonicalJson } from '../../core/canonical-json.ts';
 import { valueAt } from '../../core/json.ts';
 import type { JsonObject } from '../../core/json.ts';
 import type { Path, Problem } from '../../core/problem.ts';
-import { UriPattern } from '../../mcp/uri-pattern.ts';
 import { compileCondition } from '../conditions/condition.ts';
 import type { Condition } from '../conditions/condition.ts';
+import { twinFinder } from '../conditions/keys.ts';
 import type { EntryOptions } from '../options.ts';
+import { keyed } from './key-index.ts';
+import type { Keyed } from './key-index.ts';
+
+/** An entry that is `false`, which hides all that it matches. */
+export interface HidingRule extends Keyed {
+  readonly path: Path;
+}
 
 /** One line of an upstream's `tools`, `prompts` or `resources`, compiled. */
-export interface CapabilityRule extends Omit<EntryOptions, 'when' | 'approval'> {
-  readonly key: string;
+export interface CapabilityRule extends Keyed, Omit<EntryOptions, 'when' | 'approval'> {
   readonly path: Path;
-  /** Set only for a resource whose key has variables or stars. */
-  readonly pattern: UriPattern | undefined;
+  /** How the `by` of an audit record names the entry. */
+  readonly label: string;
   readonly when: Condition | undefined;
   readonly approval: Condition | boolean;
   /** The arguments that `audit` names. */
   readonly auditedArguments: readonly string[];
+  /** Finds one of those that a call also has in another spelling, so that its record could name the wrong thing. */
+  readonly respeltAudited: (args: JsonObject) => string | undefined;
+  /** A text that is equal for entries that ask the same of a caller. */
+  readonly demands: string;
 }
 
 const PLACEHOLDER = /\{([^{}]+)\}/g;
@@ -31,17 +41,20 @@ export function compileCapabilityRule(
   problems: Problem[],
 ): CapabilityRule {
   const { when, approval, audit } = options;
+  const audited = [...(audit ?? '').matchAll(PLACEHOLDER)].map(([, name = '']) => name.trim());
   return {
     ...options,
-    key,
+    ...keyed(kind, key),
     path,
-    pattern: kind === 'resource' && /[{}*]/.test(key) ? new UriPattern(key) : undefined,
+    label: path.join('.'),
     when: when === undefined ? undefined : conditionAt([...path, 'when'], when, problems),
     approval:
       typeof approval === 'string'
         ? (conditionAt([...path, 'approval'], approval, problems) ?? true)
         : approval,
-    auditedArguments: audit ? [...audit.matchAll(PLACEHOLDER)].map(([, name = '']) => name.trim()) : [],
+    auditedArguments: audited,
+    respeltAudited: twinFinder(audited.flatMap((name) => [name, name.split('.')[0] ?? ''])),
+    demands: JSON.stringify({ ...options, audit: undefined }),
   };
 }
 
@@ -57,7 +70,10 @@ export function conditionsOf({ when, approval }: CapabilityRule): Condition[] {
   return [when, approval].filter((each) => typeof each === 'object');
 }
 
-/** Fills in an `audit` template such as `case:{id}`. A name is tried as it is, then as a dotted path; one that is absent stays in braces. */
+/**
+ * Fills in an `audit` template such as `case:{id}`. A name is tried as it is, then as a dotted path, and one
+ * that is absent stays in braces.
+ */
 export function nameResource(template: string, args: JsonObject): string {
   const filled = template.replaceAll(PLACEHOLDER, (placeholder, written: string) => {
     const name = written.trim();

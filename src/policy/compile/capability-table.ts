@@ -4,19 +4,29 @@ import { ARGUMENT_MODES } from '../../core/audit-entry.ts';
 import type { AuditArguments } from '../../core/audit-entry.ts';
 import type { Capability, Kind } from '../../core/capability.ts';
 import { foldCase } from '../../core/text/fold.ts';
-import { sampleOfTemplate, type UriPattern } from '../../mcp/uri-pattern.ts';
-import { looseForms, MAX_URI_LENGTH } from '../../mcp/uri.ts';
-import { AffixIndex } from './affix-index.ts';
+import { sampleOfTemplate } from '../../mcp/uri-pattern.ts';
+import { looseForms, MAX_URI_LENGTH, withInnerSlashesKept } from '../../mcp/uri.ts';
 import { conditionsOf } from './capability-rule.ts';
-import type { CapabilityRule } from './capability-rule.ts';
-import { fitsPattern } from './names.ts';
+import type { CapabilityRule, HidingRule } from './capability-rule.ts';
+import { formsOf, KeyIndex } from './key-index.ts';
+import type { Keyed } from './key-index.ts';
+
+/** The ways in which servers could read the name or URI of a capability. */
+export interface Spellings {
+  /** The name or URI as it is written, or for a template a URI that stands for all its instances. */
+  readonly subject: string;
+  /** The loose forms of a URI, or the case-folded name. */
+  readonly forms: readonly string[];
+  /** The distinct forms with case folded. */
+  readonly folded: readonly string[];
+  /** The folded forms that an entry matches. That is all of them, unless a URI has a slash inside a segment. */
+  readonly declared: readonly string[];
+}
 
 /** The entries that a capability must satisfy. */
-export interface Requirement {
+export interface Requirement extends Spellings {
   /** The entry that names the capability most closely comes first. */
   readonly entries: readonly CapabilityRule[];
-  /** What a server could take the capability for: the loose forms of a URI, or the case-folded name. */
-  readonly forms: readonly string[];
   /** The distinct permissions, as records show them. */
   readonly permission: string;
   readonly scopes: readonly string[];
@@ -30,103 +40,112 @@ export interface Requirement {
 
 export type Undeclared = 'undeclared_capability' | 'unsafe_name';
 
-interface PatternEntry {
-  readonly entry: CapabilityRule;
-  readonly pattern: Pick<UriPattern, 'matches' | 'matchesLoosely'>;
-}
-
-const MAX_NAME_LENGTH = 512;
-const UNSAFE_NAME = /^\s|\s$|[\p{Cc}\p{Cf}\p{Cs}]/u;
+type Found = Requirement | HidingRule | Undeclared;
 
 /** The entries of one kind on one upstream. */
 export class CapabilityTable {
-  readonly permissions: ReadonlySet<string>;
-  /** A digest that changes when an entry's key or permission does. */
-  readonly fingerprint: string;
-  readonly #literal = new Map<string, CapabilityRule>();
-  readonly #literalByForm = new Map<string, CapabilityRule[]>();
-  readonly #patterns: PatternEntry[] = [];
-  readonly #exactIndex = new AffixIndex();
-  readonly #looseIndex = new AffixIndex();
-  readonly #remembered = new LRUCache<string, Requirement | Undeclared>({
-    maxSize: 4_000_000,
-    sizeCalculation: (_, name) => name.length + 200,
-  });
-  readonly #kind: Kind;
   readonly entries: readonly CapabilityRule[];
+  readonly hiding: readonly HidingRule[];
+  readonly permissions: ReadonlySet<string>;
+  /** A digest that changes when a change to the entries could change what someone is shown. */
+  readonly fingerprint: string;
+  readonly #kind: Kind;
+  readonly #index: KeyIndex<CapabilityRule>;
+  readonly #hidingIndex: KeyIndex<HidingRule>;
+  readonly #remembered = new LRUCache<string, Found>({ maxSize: 8_000_000, sizeCalculation: sizeOf });
+  readonly #alone = new Map<CapabilityRule, boolean>();
 
-  constructor(kind: Kind, entries: readonly CapabilityRule[]) {
+  constructor(kind: Kind, entries: readonly CapabilityRule[], hiding: readonly HidingRule[] = []) {
     this.#kind = kind;
     this.entries = entries;
+    this.hiding = hiding;
+    this.#index = new KeyIndex(kind, entries);
+    this.#hidingIndex = new KeyIndex(kind, hiding);
     this.permissions = new Set(entries.map((entry) => entry.permission));
-    this.fingerprint = hash('sha256', JSON.stringify(entries.map((each) => [each.key, each.permission])));
-    for (const entry of entries) {
-      const pattern = entry.pattern ?? (entry.key.includes('*') ? namePattern(entry.key) : undefined);
-      if (pattern) this.#patterns.push({ entry, pattern });
-      else {
-        this.#literal.set(entry.key, entry);
-        for (const form of this.formsOf(entry.key) ?? [])
-          this.#literalByForm.getOrInsert(foldCase(form), []).push(entry);
-      }
-    }
-    // The order in the file never matters: the longer pattern is taken as the closer one.
-    this.#patterns.sort(
-      ({ entry: a }, { entry: b }) => b.key.length - a.key.length || (a.key < b.key ? -1 : 1),
-    );
-    for (const [id, { entry }] of this.#patterns.entries()) {
-      const { start, looseStarts } = entry.pattern ?? {};
-      const parts = entry.key.split('*');
-      const [first = '', last = ''] = start === undefined ? [parts[0], parts.at(-1)] : [start];
-      this.#exactIndex.add(id, first, last);
-      for (const loose of looseStarts ?? [foldCase(first)]) this.#looseIndex.add(id, loose, foldCase(last));
-    }
+    const shown = entries.map((entry) => [entry.key, kind === 'resource' ? entry.demands : entry.permission]);
+    this.fingerprint = hash('sha256', JSON.stringify([shown, hiding.map(({ key }) => key)]));
   }
 
-  requirementOf({ name, template }: Capability): Requirement | Undeclared {
+  /** What `false` hides counts as undeclared. */
+  requirementOf(capability: Capability): Requirement | Undeclared {
+    const found = this.#lookUp(capability);
+    return typeof found === 'string' || 'entries' in found ? found : 'undeclared_capability';
+  }
+
+  /** The entry that hides a capability on purpose, if one does. */
+  hiddenBy(capability: Capability): HidingRule | undefined {
+    const found = this.#lookUp(capability);
+    return typeof found === 'string' || 'entries' in found ? undefined : found;
+  }
+
+  formsOf(name: string): string[] | undefined {
+    return formsOf(this.#kind, name);
+  }
+
+  #lookUp({ name, template }: Capability): Found {
     if (name.length > MAX_URI_LENGTH) return 'unsafe_name';
     const subject = template ? sampleOfTemplate(name) : name;
-    let requirement = this.#remembered.get(subject);
-    if (!requirement) this.#remembered.set(subject, (requirement = this.#find(subject)));
-    return requirement;
+    let found = this.#remembered.get(subject);
+    if (!found) this.#remembered.set(subject, (found = this.#find(subject)));
+    return found;
   }
 
-  /** The forms of a name or URI, or `undefined` if no request may use it. */
-  formsOf(name: string): string[] | undefined {
-    if (this.#kind === 'resource') return looseForms(name);
-    return name && name.length <= MAX_NAME_LENGTH && !UNSAFE_NAME.test(name) ? [foldCase(name)] : undefined;
-  }
-
-  #candidates(index: AffixIndex, name: string): PatternEntry[] {
-    return index.candidates(name).flatMap((id) => this.#patterns[id] ?? []);
-  }
-
-  #find(name: string): Requirement | Undeclared {
-    const forms = this.formsOf(name);
+  #find(subject: string): Found {
+    const forms = this.formsOf(subject);
     if (!forms) return 'unsafe_name';
+    const foldedByForm = new Map(forms.map((form) => [form, foldCase(form)]));
+    const folded = [...new Set(foldedByForm.values())];
+    const hiding = this.#hidingIndex.any(subject, folded);
+    if (hiding) return hiding;
 
-    const literal = this.#literal.get(name);
-    const found = new Set(literal ? [literal] : []);
-    for (const { entry, pattern } of this.#candidates(this.#exactIndex, name))
-      if (pattern.matches(name)) found.add(entry);
-    if (found.size === 0) return 'undeclared_capability';
+    const exact = this.#index.exact(subject);
+    if (exact.length === 0) return 'undeclared_capability';
+    const loose = folded.map((form) => this.#index.loose(form));
+    const declared = folded.filter((_, at) => loose[at]?.length);
+    const isDeclared = (form: string) => declared.includes(foldedByForm.get(form) ?? foldCase(form));
+    // A server could take the URI for any of its forms, so as a rule an entry must declare each.
+    if (declared.length < folded.length && !this.#formsWithSlashAsData(subject, exact)?.every(isDeclared))
+      return 'undeclared_capability';
+    return requirementFrom([...new Set([...exact, ...loose.flat()])], { subject, forms, folded, declared });
+  }
 
-    for (const folded of forms.map(foldCase)) {
-      const patterns = this.#candidates(this.#looseIndex, folded).filter(({ pattern }) =>
-        pattern.matchesLoosely(folded),
-      );
-      const loose = [...(this.#literalByForm.get(folded) ?? []), ...patterns.map(({ entry }) => entry)];
-      // A server could take the URI for this form, and no entry declares that.
-      if (loose.length === 0) return 'undeclared_capability';
-      for (const entry of loose) found.add(entry);
-    }
-    return requirementFrom([...found], forms);
+  /**
+   * The forms of a URI such as `user://team%2Fann/profile`, if its encoded slashes can be taken as data. A server
+   * that decodes first would see a longer path, so they cannot where that may be a file, or near a narrower entry.
+   */
+  #formsWithSlashAsData(uri: string, exact: readonly CapabilityRule[]): string[] | undefined {
+    const kept = withInnerSlashesKept(uri);
+    if (kept === uri || /^file:/i.test(uri)) return undefined;
+    const isAlone = (entry: CapabilityRule) =>
+      this.#alone.getOrInsertComputed(entry, () => {
+        const others = [...this.hiding, ...this.entries.filter(({ demands }) => demands !== entry.demands)];
+        const starts = startsOf(entry);
+        return !others.flatMap(startsOf).some((other) => starts.some((start) => other.startsWith(start)));
+      });
+    return exact.every(isAlone) ? looseForms(kept) : undefined;
   }
 }
 
-export function requirementFrom(entries: readonly CapabilityRule[], forms: readonly string[]): Requirement {
+/** The plain text with which each form of a resource entry's key starts. */
+const startsOf = ({ key, pattern }: Keyed) => pattern?.looseStarts ?? (looseForms(key) ?? []).map(foldCase);
+
+/** Normalising can make a URI eighteen times longer, so its forms count too. */
+function sizeOf(found: Found, subject: string): number {
+  const forms = typeof found === 'object' && 'forms' in found ? [...found.forms, ...found.folded] : [];
+  return forms.reduce((sum, form) => sum + form.length, 400 + subject.length);
+}
+
+/** The requirement of what no entry declares. */
+export const NO_REQUIREMENT = requirementFrom([], { subject: '', forms: [], folded: [], declared: [] });
+
+function requirementFrom(entries: readonly CapabilityRule[], spellings: Spellings): Requirement {
+  const { subject, forms, folded, declared } = spellings;
   return {
     entries,
+    subject,
     forms,
+    folded,
+    declared,
     permission: [...new Set(entries.map((entry) => entry.permission))].join(' '),
     scopes: [...new Set(entries.flatMap((entry) => entry.scopes))],
     marks: entries.flatMap((entry) => entry.marks),
@@ -134,14 +153,5 @@ export function requirementFrom(entries: readonly CapabilityRule[], forms: reado
       (entry) => entry.refuseAfter.length > 0 || conditionsOf(entry).some((each) => each.readsMarks),
     ),
     auditArguments: ARGUMENT_MODES.find((mode) => entries.some((entry) => entry.auditArguments === mode)),
-  };
-}
-
-function namePattern(key: string): PatternEntry['pattern'] {
-  const exact = key.split('*');
-  const loose = exact.map(foldCase);
-  return {
-    matches: (name) => fitsPattern(exact, name),
-    matchesLoosely: (folded) => fitsPattern(loose, folded),
   };
 }

@@ -1,4 +1,4 @@
-import { KINDS } from '../../core/capability.ts';
+import { KINDS, resolveTemplate } from '../../core/capability.ts';
 import type { Kind } from '../../core/capability.ts';
 import { foldKey } from '../../core/text/fold.ts';
 import { KnownNames, Speller, warning } from '../../core/problem.ts';
@@ -6,6 +6,7 @@ import type { Path, Problem } from '../../core/problem.ts';
 import { conditionsOf } from './capability-rule.ts';
 import type { CapabilityRule } from './capability-rule.ts';
 import type { Guard } from './guard.ts';
+import { faultOf } from './key-index.ts';
 import { DEFAULT_APPROVERS } from '../evaluate/evaluate.ts';
 import type { MatchOptions, PolicyOptions } from '../options.ts';
 import type { Policy } from '../policy.ts';
@@ -27,8 +28,13 @@ export function* checkPolicy(options: PolicyOptions, policy: Policy): Problems {
   yield* checkRules(options, issuers);
   yield* checkPermissions(policy, entries);
   yield* checkMarks(policy, entries);
-  for (const [kind, list] of lists)
+  for (const [kind, list] of lists) {
+    for (const entry of [...list.entries, ...list.hiding]) {
+      const message = faultOf(kind, entry);
+      if (message) yield { path: entry.path, atKey: true, message };
+    }
     for (const entry of list.entries) yield* checkEntry(kind, entry, list, policy);
+  }
 
   const names = new Set<string>();
   for (const guard of policy.guards) {
@@ -36,7 +42,6 @@ export function* checkPolicy(options: PolicyOptions, policy: Policy): Problems {
       yield { path: [...guard.path, 'name'], message: `another guard is named "${guard.name}"` };
     names.add(guard.name);
     yield* issuers.check(guard.match?.issuer, [...guard.path, 'match', 'issuer']);
-    yield* checkWildcards(guard.match, guard.path);
     yield* checkGuard(guard, policy);
   }
 }
@@ -44,10 +49,17 @@ export function* checkPolicy(options: PolicyOptions, policy: Policy): Problems {
 export function* checkGuard({ options, path }: Guard, policy: Policy): Problems {
   const upstreams = new KnownNames('upstream', [...policy.grants.upstreams.keys()]);
   yield* upstreams.check(options.upstreams, [...path, 'upstreams']);
+  yield* new KnownNames('role', [...policy.grants.roles.keys()]).check(options.match?.role, [
+    ...path,
+    'match',
+    'role',
+  ]);
+  yield* checkWildcards(options.match, path, true);
   for (const key of ['allowTools', 'denyTools', 'requireApproval'] as const) {
     const index = options[key]?.findIndex((name) => /^(prompt|resource):/.test(name)) ?? -1;
-    const fix = 'Limit prompts and resources by their permission or their when.';
-    if (index >= 0) yield warning([...path, key, index], 'a guard covers only tools', fix);
+    const fix =
+      'Use allowPrompts, denyPrompts, allowResources or denyResources, or the approval of an entry.';
+    if (index >= 0) yield warning([...path, key, index], `${key} covers only tools`, fix);
   }
   if (options.requireApproval.length === 0) return;
   // A guard without approvers takes the tool's, so only the lack of a console is sure to leave nobody.
@@ -65,7 +77,7 @@ function* checkRules(options: PolicyOptions, issuers: KnownNames): Problems {
     if (!role?.every((name) => Object.hasOwn(options.roles, name)))
       yield* roles.check(role, [...path, 'role']);
     if (match.issuer) yield* issuers.check(match.issuer, [...path, 'match', 'issuer']);
-    yield* checkWildcards(match, path);
+    yield* checkWildcards(match, path, !role);
     if (role && !match.issuer && options.issuers.length > 1) {
       yield {
         path: [...path, 'match'],
@@ -76,13 +88,14 @@ function* checkRules(options: PolicyOptions, issuers: KnownNames): Problems {
   }
 }
 
-function checkWildcards(match: MatchOptions | undefined, path: Path): Problem[] {
+function checkWildcards(match: MatchOptions | undefined, path: Path, narrows: boolean): Problem[] {
   const hasStar = (value: unknown) => typeof value === 'string' && value.includes('*');
   const values = { sub: match?.sub, client: match?.client, claim: Object.values(match?.claim ?? {}).flat() };
   const [field] = Object.entries(values).find(([, each]) => each?.some(hasStar)) ?? [];
   if (!field) return [];
   const fix = 'List the values, or leave the field out.';
-  return [warning([...path, 'match', field], 'a match has no wildcards, so this * matches only a *', fix)];
+  const message = 'a match has no wildcards, so this * matches only a *';
+  return [{ ...warning([...path, 'match', field], message, fix), exposes: narrows }];
 }
 
 function* checkPermissions({ grants, guards }: Policy, entries: readonly CapabilityRule[]): Problems {
@@ -138,17 +151,24 @@ function* checkMarks({ guards }: Policy, entries: readonly CapabilityRule[]): Pr
     for (const mark of marks.filter((each) => !set.has(each))) {
       // Another spelling of a mark that is set would leave the flow open without anyone noticing.
       const message = `nothing sets the mark "${mark}"`;
-      yield { path, message, fix: asSet.didYouMean(mark), warning: !folded.has(foldKey(mark)) };
+      yield {
+        path,
+        message,
+        fix: asSet.didYouMean(mark),
+        warning: !folded.has(foldKey(mark)),
+        exposes: true,
+      };
     }
   }
 }
 
 function* checkEntry(kind: Kind, entry: CapabilityRule, list: CapabilityTable, policy: Policy): Problems {
   const { key, path, pattern, approval, approvers } = entry;
-  const fault = pattern
-    ? pattern.fault
-    : !list.formsOf(key) && `no request may use this ${kind === 'resource' ? 'URI' : 'name'}`;
-  if (fault) yield { path, atKey: true, message: fault };
+  const hiding = list.hiding.length > 0 && list.hiddenBy(resolveTemplate({ kind, name: key }));
+  if (hiding) {
+    const fix = 'What no entry names is hidden anyway, so write false only for what must stay hidden.';
+    yield { ...warning(path, `"${hiding.key}: false" hides ${key} too`, fix), atKey: true };
+  }
   if (approval !== false)
     yield* checkApprovers(approvers ?? DEFAULT_APPROVERS, [...path, 'approval'], policy);
   if (kind !== 'resource') return;

@@ -10,6 +10,8 @@ import { MatchIndex } from './match.ts';
 import type { LinkedIssuers } from './match.ts';
 import type { GuardOptions, PolicyOptions, CapabilityOptions } from '../options.ts';
 import { Policy } from '../policy.ts';
+import type { Rule } from '../policy.ts';
+import { keyed } from './key-index.ts';
 import { CapabilityTable } from './capability-table.ts';
 import { SELF } from '../evaluate/obligations.ts';
 
@@ -26,6 +28,7 @@ export function compilePolicy(options: PolicyOptions): { policy: Policy; problem
   const { granting = [], denying = [] } = Object.groupBy(rules, ({ deny }) =>
     deny ? 'denying' : 'granting',
   );
+  let maybeGranting: MatchIndex<Rule> | undefined;
   const issuers = linkIssuers(options);
   const held = new Set([...roles.values()].flat());
   const canDecide = (approver: string) => approver !== SELF && (held.has(approver) || held.has('*'));
@@ -34,6 +37,7 @@ export function compilePolicy(options: PolicyOptions): { policy: Policy; problem
     {
       roles,
       granting: new MatchIndex(granting, false),
+      maybeGranting: () => (maybeGranting ??= new MatchIndex(granting, true)),
       denying: new MatchIndex(denying, true, issuers),
       issuers,
       upstreams: new Map(
@@ -52,7 +56,7 @@ export function compilePolicy(options: PolicyOptions): { policy: Policy; problem
 export function compileExtraGuard(policy: Policy, options: GuardOptions, path: Path) {
   const problems: Problem[] = [];
   const guard: Guard = compileGuard(options, path, problems);
-  // Without one of its conditions the guard would let more through, so it lets nothing through.
+  // Without one of its conditions or patterns the guard would let more through, so it lets nothing through.
   const safe: Guard = problems.length > 0 ? { ...guard, halt: guard.halt ?? 'paused' } : guard;
   return { guard: safe, problems: [...problems, ...checkGuard(guard, policy)] };
 }
@@ -65,10 +69,15 @@ function linkIssuers({ issuers }: PolicyOptions): LinkedIssuers {
 
 function compileTables(upstream: string, options: CapabilityOptions, problems: Problem[]): CapabilityTables {
   const tableOf = (kind: Kind) => {
-    const entries = Object.entries(options[PLURAL[kind]]).map(([key, entry]) =>
-      compileCapabilityRule(kind, key, entry, ['upstreams', upstream, PLURAL[kind], key], problems),
+    const pathOf = (key: string) => ['upstreams', upstream, PLURAL[kind], key];
+    const written = Object.entries(options[PLURAL[kind]]);
+    const entries = written.flatMap(([key, entry]) =>
+      entry ? compileCapabilityRule(kind, key, entry, pathOf(key), problems) : [],
     );
-    return new CapabilityTable(kind, entries);
+    const hiding = written.flatMap(([key, entry]) =>
+      entry ? [] : { ...keyed(kind, key), path: pathOf(key) },
+    );
+    return new CapabilityTable(kind, entries, hiding);
   };
   const { scopes } = options;
   return { tool: tableOf('tool'), prompt: tableOf('prompt'), resource: tableOf('resource'), scopes };

@@ -1,7 +1,11 @@
 import { hash } from 'node:crypto';
+import type { Kind } from '../../core/capability.ts';
 import type { Path, Problem } from '../../core/problem.ts';
 import type { Condition } from '../conditions/condition.ts';
 import { conditionAt } from './capability-rule.ts';
+import type { Spellings } from './capability-table.ts';
+import { compileFilter } from './guard-lists.ts';
+import type { KindFilter } from './guard-lists.ts';
 import { NameSet } from './names.ts';
 import type { ControlOptions, GuardOptions, MatchOptions } from '../options.ts';
 import type { Budget } from '../evaluate/obligations.ts';
@@ -11,15 +15,24 @@ export interface Guard {
   readonly name: string;
   /** Where the guard was written. It starts with `guards`, `flags` or `controls`. */
   readonly path: Path;
+  /** How the `by` of an audit record names the guard: `guards.NAME`, `controls.NAME` or `flags`. */
+  readonly label: string;
   readonly options: GuardOptions;
   readonly match: MatchOptions | undefined;
   readonly coversUpstream: (upstream: string) => boolean;
-  readonly allowTools: NameSet | undefined;
-  readonly denyTools: NameSet;
+  readonly filters: Readonly<Record<Kind, KindFilter>>;
   readonly requireApproval: NameSet;
-  readonly conditions: readonly { readonly tools: NameSet; readonly when: Condition; readonly path: Path }[];
-  readonly budgets: readonly { readonly tools: NameSet; readonly budget: Budget }[];
+  readonly conditions: readonly {
+    readonly tools: NameSet;
+    readonly when: Condition;
+    readonly path: Path;
+    readonly by: string;
+  }[];
+  /** A budget without `tools` counts calls of every kind. */
+  readonly budgets: readonly { readonly tools: NameSet | undefined; readonly budget: Budget }[];
   readonly halt: 'stopped' | 'paused' | undefined;
+  /** Whether this is a control that acts as a deny rule. */
+  readonly deny: boolean;
 }
 
 const EVERY_TOOL = ['*'];
@@ -32,31 +45,36 @@ export function compileGuard(
   const name = options.name ?? path.join('.');
   // A guard without a name is known by whom it covers, so that moving it in the file keeps its counters.
   const identity = [path[0], options.name ?? [options.match, options.upstreams]];
+  const label = path[0] === 'guards' && options.name ? `guards.${name}` : path.join('.');
+  const filterOf = (kind: Kind) => compileFilter(kind, options, path, problems);
   return {
     name,
     path,
+    label,
     options,
     match: options.match,
     coversUpstream: (upstream) => options.upstreams?.includes(upstream) ?? true,
-    allowTools: options.allowTools && new NameSet(options.allowTools),
-    denyTools: new NameSet(options.denyTools),
+    filters: { tool: filterOf('tool'), prompt: filterOf('prompt'), resource: filterOf('resource') },
     requireApproval: new NameSet(options.requireApproval),
     conditions: options.conditions.flatMap(({ tools = EVERY_TOOL, when: source }, index) => {
       const at = [...path, 'conditions', index, 'when'];
       const when = conditionAt(at, source, problems);
-      return when ? [{ tools: new NameSet(tools), when, path: at }] : [];
+      return when ? [{ tools: new NameSet(tools), when, path: at, by: label }] : [];
     }),
     budgets: options.budgets.map(({ calls, per, tools }) => {
       const digest = hash('sha256', JSON.stringify([identity, per, tools?.toSorted()]), 'base64url');
       const key = digest.slice(0, 16);
-      return { tools: new NameSet(tools ?? EVERY_TOOL), budget: { key, guard: name, calls, per, tools } };
+      return {
+        tools: tools && new NameSet(tools),
+        budget: { key, guard: name, by: label, calls, per, tools },
+      };
     }),
     halt: options.stopped ? 'stopped' : options.paused ? 'paused' : undefined,
+    deny: options.deny ?? false,
   };
 }
 
-/** The setting by which a guard takes a tool away, if it does. A denial takes precedence. */
-export function removedBy(guard: Guard, foldedName: string): 'denyTools' | 'allowTools' | undefined {
-  if (guard.denyTools.has(foldedName)) return 'denyTools';
-  return guard.allowTools?.has(foldedName) === false ? 'allowTools' : undefined;
+/** The budgets of a guard that count a call. */
+export function budgetsOn({ budgets }: Guard, kind: Kind, { folded }: Spellings): Guard['budgets'] {
+  return budgets.filter(({ tools }) => !tools || (kind === 'tool' && tools.has(folded[0] ?? '')));
 }

@@ -1,4 +1,4 @@
-import { valueAt } from '../../core/json.ts';
+import { readingsOfClaim } from '../../core/claim-path.ts';
 import type { Actor, Identity } from '../../core/principal.ts';
 import type { MatchOptions } from '../options.ts';
 
@@ -8,8 +8,12 @@ const UNKNOWN = Symbol('unknown');
 /** For each issuer, all those that know the same people, itself included. */
 export type LinkedIssuers = ReadonlyMap<string, readonly string[]>;
 
-/** A field's values in a token. `narrows` is true for deny rules and guards. */
-type FieldReader = (identity: Identity, narrows: boolean) => readonly unknown[] | typeof UNKNOWN;
+/** A field's values in a token. `narrows` is true for deny rules and guards, and only guards read `roles`. */
+type FieldReader = (
+  identity: Identity,
+  narrows: boolean,
+  roles: readonly string[],
+) => readonly unknown[] | typeof UNKNOWN;
 
 interface Test {
   readonly field: string;
@@ -30,17 +34,19 @@ const readAddress =
   (identity, narrows) => [lower(identity[field] ?? (narrows ? identity.unverified[field] : undefined))];
 
 function readClaim(name: string): FieldReader {
-  const path = name.split('.');
+  const isLeftOut = (claim: string) => name === claim || name.startsWith(`${claim}.`);
   return ({ claims, overage }, narrows) => {
-    if (narrows && overage.includes(name)) return UNKNOWN;
-    const value = valueAt(claims, [name]) ?? valueAt(claims, path);
-    return Array.isArray(value) ? value : [value];
+    if (narrows && overage.some(isLeftOut)) return UNKNOWN;
+    const readings = readingsOfClaim(claims, name).map((value) => (Array.isArray(value) ? value : [value]));
+    if (narrows || readings.length < 2) return readings.flat();
+    // A grant needs a value that every reading has, so that no claim can stand in for the one that was meant.
+    return [...readings.map((values) => new Set(values)).reduce((all, one) => all.intersection(one))];
   };
 }
 
 /** The tests of a match, the most selective first. */
 function testsOf(
-  { sub, email, claim = {}, client, domain, issuer }: MatchOptions,
+  { tokenId, sub, email, claim = {}, client, role, domain, issuer }: MatchOptions,
   narrows: boolean,
   linked?: LinkedIssuers,
 ): Test[] {
@@ -48,12 +54,14 @@ function testsOf(
   const add = (field: string, values: readonly unknown[] | undefined, read: FieldReader) => {
     if (values) tests.push({ field, read, wanted: new Set(narrows ? values.map(spelling) : values) });
   };
+  add('tokenId', tokenId, (identity) => [identity.tokenId, ...(identity.earlierTokenIds ?? [])]);
   add('sub', sub, (identity) => [identity.sub]);
   add('email', email?.map(lower), readAddress('email'));
   for (const [name, values] of Object.entries(claim)) add(`claim ${name}`, values, readClaim(name));
   add('client', client, (identity) =>
     narrows && identity.client === undefined ? UNKNOWN : [identity.client],
   );
+  add('role', role, (_identity, _narrows, roles) => roles);
   add('domain', domain?.map(lower), readAddress('domain'));
   add('issuer', issuer, (identity) => (narrows && linked?.get(identity.issuer)) || [identity.issuer]);
   return tests;
@@ -63,7 +71,7 @@ function testsOf(
 export function mayMatch({ sub, email, client, domain }: MatchOptions, actor: Actor): boolean {
   const identity = { ...actor, scopes: [], claims: {}, unverified: {}, overage: [] };
   return testsOf({ sub, email, client, domain }, true).every(({ read, wanted }) => {
-    const values = read(identity, true);
+    const values = read(identity, true, []);
     return values === UNKNOWN || values.some((value) => value === undefined || wanted.has(value));
   });
 }
@@ -106,27 +114,27 @@ export class MatchIndex<Item extends { readonly match?: MatchOptions | undefined
   }
 
   /** The items that match, in the order in which they were given. */
-  matching(identity: Identity): Item[] {
+  matching(identity: Identity, roles: readonly string[] = []): Item[] {
     const found = new Set(this.#everyone);
     for (const { read, all, byValue } of this.#fields.values()) {
-      const values = this.#values(read, identity);
+      const values = this.#values(read, identity, roles);
       for (const candidate of values === UNKNOWN
         ? all
         : values.flatMap((value) => byValue.get(value) ?? [])) {
-        if (candidate.tests.every((test, at) => at === 0 || this.#holds(test, identity)))
+        if (candidate.tests.every((test, at) => at === 0 || this.#holds(test, identity, roles)))
           found.add(candidate);
       }
     }
     return [...found].sort((a, b) => a.order - b.order).map(({ item }) => item);
   }
 
-  #holds({ read, wanted }: Test, identity: Identity): boolean {
-    const values = this.#values(read, identity);
+  #holds({ read, wanted }: Test, identity: Identity, roles: readonly string[]): boolean {
+    const values = this.#values(read, identity, roles);
     return values === UNKNOWN || values.some((value) => wanted.has(value));
   }
 
-  #values(read: FieldReader, identity: Identity): ReturnType<FieldReader> {
-    const values = read(identity, this.#narrows);
+  #values(read: FieldReader, identity: Identity, roles: readonly string[]): ReturnType<FieldReader> {
+    const values = read(identity, this.#narrows, roles);
     return this.#narrows && values !== UNKNOWN ? values.map(spelling) : values;
   }
 }

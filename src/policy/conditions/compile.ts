@@ -178,7 +178,8 @@ function field(node: ASTNode, owner: ASTNode, name: string, scope: Scope): Field
   const from = isArgument ? ARGS : compile(owner, scope);
   expectKind(node, from.kind, 'map');
   const folded = foldKey(name);
-  return { origin: from.origin, find: (run) => run.lookUp(asMap(from.value(run)), name, folded) };
+  const origin = isArgument ? (`args.${name}` as const) : from.origin;
+  return { origin, find: (run) => run.lookUp(asMap(from.value(run)), name, folded) };
 }
 
 function principalField(name: string): Field {

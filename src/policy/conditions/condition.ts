@@ -10,6 +10,8 @@ export interface Condition {
   readonly source: string;
   /** The top-level arguments that the condition reads by name. */
   readonly argumentsRead: readonly string[];
+  /** The arguments that it tests with `pathWithin`, `emailsWithin` or `urlWithin`, each with that function. */
+  readonly bounded: ReadonlyMap<string, string>;
   /** Whether the condition uses `args` as a whole or by a computed key. */
   readonly readsAllArguments: boolean;
   readonly readsMarks: boolean;
@@ -32,6 +34,7 @@ export function compileCondition(
 ): Condition | { readonly problem: string; readonly fix?: string } {
   const found: Findings = {
     argumentsRead: new Set(),
+    bounded: new Map(),
     marksNamed: new Set(),
     advice: new Set(),
     readsAllArguments: false,

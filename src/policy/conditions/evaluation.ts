@@ -1,6 +1,7 @@
 import { foldKey } from '../../core/text/fold.ts';
 import type { Json, JsonObject } from '../../core/json.ts';
 import type { Principal } from '../../core/principal.ts';
+import { keysOf } from './keys.ts';
 
 export interface Facts {
   readonly args: JsonObject;
@@ -51,7 +52,7 @@ export class Evaluation {
   }
 
   keys(map: JsonObject): string[] {
-    const keys = Object.keys(map);
+    const keys = keysOf(map);
     this.spend(keys.length > FEW_KEYS ? keys.length * FEW_KEYS : keys.length);
     return keys;
   }

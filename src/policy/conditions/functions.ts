@@ -4,9 +4,18 @@ import { isObject, type Json } from '../../core/json.ts';
 import { EvaluationError, isAscii, respelt, type Evaluation } from './evaluation.ts';
 import { MACROS } from './macros.ts';
 import { exact } from './operators.ts';
-import { expectKind, placed, CompileError, textOf, unknownName, type Findings, type Term } from './term.ts';
+import {
+  expectKind,
+  isFromArguments,
+  placed,
+  CompileError,
+  textOf,
+  unknownName,
+  type Findings,
+  type Term,
+} from './term.ts';
 import { asString, kindOf, mismatch, type ValueType } from './values.ts';
-import { emailsWithin, pathWithin, readBase, readDomains, readPath, urlWithin } from './within.ts';
+import { emailsWithin, pathWithin, readBase, readDomains, readDirectory, urlWithin } from './within.ts';
 
 interface FunctionDefinition {
   /** How the function is called. The name comes first for a function, and after a dot for a method. */
@@ -36,7 +45,7 @@ const FUNCTIONS = new Map<string, FunctionDefinition>(
       gives: 'boolean',
       build: matches,
     },
-    pathWithin: within('pathWithin(path, dir)', ['string'], asString, readPath, pathWithin),
+    pathWithin: within('pathWithin(path, dir)', ['string'], asString, readDirectory, pathWithin),
     emailsWithin: within('emailsWithin(addresses, domains)', STRINGS, asStrings, readDomains, emailsWithin),
     urlWithin: within('urlWithin(url, base)', ['string'], asString, readBase, urlWithin),
   }),
@@ -52,7 +61,9 @@ export function call(node: ASTNode, name: string, operands: Term[], found: Findi
   for (const [index, kinds] of takes.entries()) {
     if (kinds.length > 0) expectKind(node, operands[index]?.kind, ...kinds);
   }
-  if (['startsWith', 'endsWith', 'contains'].includes(name) && operands[0]?.origin === 'args') {
+  const [, argument] = /^args\.(.*)/s.exec(operands[0]?.origin ?? '') ?? [];
+  if (argument && name.endsWith('Within')) found.bounded.set(argument, name);
+  if (['startsWith', 'endsWith', 'contains'].includes(name) && isFromArguments(operands[0])) {
     const safe = safeForm(textOf(node), operands[1]?.literals?.join() ?? '');
     if (safe) found.advice.add(`\`${textOf(node)}\` ${safe}`);
   }

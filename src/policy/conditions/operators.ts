@@ -1,7 +1,15 @@
 import type { ASTNode, BinaryOperator } from '@marcbachmann/cel-js';
 import type { Json } from '../../core/json.ts';
 import { EvaluationError, type Evaluation } from './evaluation.ts';
-import { expectKind, placed, CompileError, textOf, type Findings, type Term } from './term.ts';
+import {
+  expectKind,
+  isFromArguments,
+  placed,
+  CompileError,
+  textOf,
+  type Findings,
+  type Term,
+} from './term.ts';
 import { asNumber, asString, equal, inexact, isIn, mismatch, type ValueType } from './values.ts';
 
 type OperatorFunction = (run: Evaluation, left: Json, right: Json) => Json;
@@ -36,7 +44,7 @@ export function binary(
     [right, left],
   ] as const) {
     if (one.origin === 'marks') for (const mark of other.literals ?? []) found.marksNamed.add(mark);
-    if (one.kind === 'null' && other.origin === 'args') {
+    if (one.kind === 'null' && isFromArguments(other)) {
       found.advice.add(
         `\`${textOf(node)}\` is an error for every value but null. Use has(x), or type(x) == null_type.`,
       );

@@ -11,8 +11,8 @@ export interface Term {
   /** The kind of a list's elements. */
   readonly element?: ValueType | undefined;
   readonly constant?: Json | undefined;
-  /** The variable that the value is drawn from. */
-  readonly origin?: 'args' | 'marks' | undefined;
+  /** The variable, or the argument, that the value is drawn from. */
+  readonly origin?: 'args' | `args.${string}` | 'marks' | undefined;
   /** String literals that the value may be or hold. */
   readonly literals?: readonly string[] | undefined;
   readonly value: (run: Evaluation) => Json;
@@ -21,6 +21,7 @@ export interface Term {
 /** What compiling finds out about a whole condition. */
 export interface Findings {
   readonly argumentsRead: Set<string>;
+  readonly bounded: Map<string, string>;
   readonly marksNamed: Set<string>;
   readonly advice: Set<string>;
   readsAllArguments: boolean;
@@ -52,6 +53,8 @@ export function textOf(node: ASTNode): string {
 export function constant(value: Json, kind: ValueType): Term {
   return { kind, constant: value, literals: typeof value === 'string' ? [value] : [], value: () => value };
 }
+
+export const isFromArguments = (term: Term | undefined) => term?.origin?.startsWith('args') === true;
 
 export function expectKind(node: ASTNode, kind: ValueType | undefined, ...wanted: ValueType[]): void {
   if (kind && !wanted.includes(kind)) {

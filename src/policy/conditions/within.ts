@@ -13,7 +13,10 @@ const DISGUISE =
   /[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}\\/\u2044\u2215\u2216\u00a5\u20a9]|%(?:[\da-f]{2}|u[\da-f]{4})/iu;
 /** Empty or only dots and spaces, also once a `;parameter`, `:stream`, query or fragment is cut off. */
 const NO_NAME = /^[.\s]*(?:[;:]|$)|^[.\s]+[?#]/;
-const EXPANSION = /[*?{}`]|\$[\w(]|%\w+%/;
+/** Wildcards, commands, and variables with an upper-case name, which an environment may well set to anything. */
+const EXPANSION = /[*?{}`]|\$\(|\$[A-Z_][A-Z\d_]*\b|%\w+%/;
+/** Any other `$name`, as in `Outer$Inner.class`. A server that expands variables would drop it. */
+const VARIABLE = /\$(?:\w+|[@!])/g;
 /** A character class or a Windows short name can stand for a name that is spelt otherwise. */
 const ALIAS = /\[|~\d/;
 
@@ -22,7 +25,7 @@ const LOCAL_PART = /^\w[\w+'=-]*(?:\.[\w+'=-]+)*$/;
 const URL_PARTS =
   /^https?:\/\/([\w-]+(?:\.[\w-]+)*|\[[\da-f:]+\])(?::[1-9]\d{0,4})?(\/[\w.~!$&'()*+,;=:@%/-]*)?([?#][!-[\]-~]*)?$/i;
 
-export function readPath(path: string): string[] {
+function readPath(path: string): string[] {
   if (path.length > MAX_PATH) throw new EvaluationError(`the path is longer than ${MAX_PATH} characters`);
   if (!path.startsWith('/')) throw new EvaluationError('the path does not start with /');
   if (path !== path.trimEnd()) throw new EvaluationError('the path ends with a space');
@@ -32,9 +35,28 @@ export function readPath(path: string): string[] {
   return segments;
 }
 
-export function pathWithin(path: string, directory: readonly string[]): boolean {
-  return startsWithSegments(readPath(path), directory, (segment) => segment);
+export function readDirectory(directory: string): string[] {
+  const segments = readPath(directory);
+  if (segments.some(hasVariable)) throw new EvaluationError('the directory holds a variable');
+  return segments;
 }
+
+export function pathWithin(path: string, directory: readonly string[]): boolean {
+  const segments = readPath(path);
+  // Without its variables, a name must not become `..`, nor an escape for a dot or a slash.
+  for (const segment of segments.filter(hasVariable)) {
+    const rest = segment.replaceAll(VARIABLE, '');
+    if (rest.includes('%') || (rest && NO_NAME.test(foldCase(rest)))) throw mayExpand();
+  }
+  // Below the directory a variable only renames a file. Above it, the variable decides where the path leads.
+  const first = segments.slice(0, directory.length).findIndex(hasVariable);
+  const inside = startsWithSegments(segments, first === -1 ? directory : directory.slice(0, first), String);
+  if (inside && first !== -1) throw mayExpand();
+  return inside;
+}
+
+const hasVariable = (segment: string) => segment.search(VARIABLE) !== -1;
+const mayExpand = () => new EvaluationError('the path leads elsewhere on a server that expands variables');
 
 export function readDomains(domains: readonly string[]): Set<string> {
   if (domains.length === 0) throw new EvaluationError('the list of domains is empty');

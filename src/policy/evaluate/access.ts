@@ -5,7 +5,6 @@ import { scope } from '../../core/options.ts';
 import type { Principal } from '../../core/principal.ts';
 import type { Path } from '../../core/problem.ts';
 import { Refusal } from '../../core/refusal.ts';
-import { removedBy } from '../compile/guard.ts';
 import type { Guard } from '../compile/guard.ts';
 import type { Requirement, CapabilityTable, Undeclared } from '../compile/capability-table.ts';
 
@@ -18,11 +17,16 @@ export interface CapabilityTables extends Readonly<Record<Kind, CapabilityTable>
 export type Approvable = (lists: readonly (readonly string[])[]) => boolean;
 
 const MAX_ECHOED_NAME = 200;
+const DENIED = 'denied all access';
 
 /** What one principal may do on one upstream. Listings, calls and `explain` all ask `permit`. */
 export class Access {
-  /** The kinds of capability of which the principal may use at least one entry. */
+  /** Whether the principal's roles let it talk to this upstream at all. */
+  readonly admitted: boolean;
+  /** The kinds of capability for which the principal holds a permission, and which no guard closes. */
   readonly kinds: readonly Kind[];
+  /** The deny rule or control that has taken the principal's roles away. */
+  readonly deniedBy: Path | undefined;
   readonly #views: Partial<Record<Kind, string>> = {};
   readonly principal: Principal;
   readonly upstream: string;
@@ -36,21 +40,20 @@ export class Access {
     tables: CapabilityTables,
     guards: readonly Guard[],
     approvable: Approvable,
+    deniedBy?: Path,
   ) {
     this.principal = principal;
     this.upstream = upstream;
     this.tables = tables;
     this.guards = guards;
     this.approvable = approvable;
-    this.kinds = KINDS.filter((kind) => {
+    this.deniedBy = deniedBy;
+    const held = KINDS.filter((kind) => {
       const needed = tables[kind].permissions;
-      return needed.size > 0 && principal.permissions.some((held) => held === '*' || needed.has(held));
+      return needed.size > 0 && principal.permissions.some((each) => each === '*' || needed.has(each));
     });
-  }
-
-  /** Whether the principal may talk to this upstream at all. */
-  get admitted(): boolean {
-    return this.kinds.length > 0;
+    this.admitted = held.length > 0;
+    this.kinds = held.filter((kind) => !guards.some(({ filters }) => filters[kind].closed));
   }
 
   /** Stays equal for as long as the caller is shown the same capabilities of this kind. */
@@ -60,22 +63,29 @@ export class Access {
 
   /** The permission check and the guards' lists: a capability is listed exactly when this gives a requirement. */
   permit(capability: Capability): Requirement | Refusal {
-    const requirement = this.tables[capability.kind].requirementOf(capability);
-    if (typeof requirement === 'string') return notAvailable(capability, requirement);
+    if (this.deniedBy) return notAvailable(capability, 'policy_denied', DENIED, this.deniedBy);
+    const table = this.tables[capability.kind];
+    const requirement = table.requirementOf(capability);
+    if (typeof requirement === 'string') {
+      const hiding = table.hiddenBy(capability);
+      return hiding
+        ? notAvailable(capability, 'policy_denied', 'hidden on purpose', hiding.path)
+        : notAvailable(capability, requirement);
+    }
     for (const entry of requirement.entries) {
       if (!this.principal.can(entry.permission)) {
         return notAvailable(capability, 'policy_denied', `needs ${entry.permission}`, entry.path);
       }
     }
-    if (capability.kind !== 'tool') return requirement;
     for (const guard of this.guards) {
-      const setting = removedBy(guard, requirement.forms[0] ?? '');
+      const setting = guard.filters[capability.kind].removedBy(requirement);
       if (setting) {
-        const message = `the tool ${capability.name} is switched off for this agent, so do not call it again.`;
+        const message = `${describe(capability)} is switched off for this agent, so do not ${capability.kind === 'tool' ? 'call' : 'ask for'} it again.`;
         return new Refusal('tool_denied', message, {
           capability,
           detail: `guard ${guard.name}`,
           source: [...guard.path, setting],
+          by: guard.label,
         });
       }
     }
@@ -93,8 +103,11 @@ export class Access {
     ];
     // The scopes that are held are asked for again, so that a client that steps up does not lose them.
     const scopes = [...new Set([...held.filter((each) => scope.safeParse(each).success), ...needed])];
+    const entry = tables.flatMap(({ entries }) => entries).find((each) => each.scopes.some(lacks));
+    const by = entry?.path.join('.') ?? `upstreams.${this.upstream}`;
     return new Refusal('insufficient_scope', `this needs the scope ${needed.filter(lacks).join(' ')}.`, {
       scopes,
+      by,
     });
   }
 
@@ -106,16 +119,18 @@ export class Access {
       guard.halt === 'stopped'
         ? 'an operator has stopped this agent, so make no further calls and tell the user.'
         : 'an operator has paused this agent, so nothing was run; tell the user and try again later.';
-    return new Refusal(guard.halt, message, { detail: `control ${guard.name}`, source: guard.path });
+    return new Refusal(guard.halt, message, {
+      detail: `control ${guard.name}`,
+      source: guard.path,
+      by: guard.label,
+    });
   }
 
   #describeView(kind: Kind): string {
     if (!this.kinds.includes(kind)) return '';
     const { fingerprint, permissions } = this.tables[kind];
     const held = this.principal.permissions.filter((each) => each === '*' || permissions.has(each));
-    const lists = (kind === 'tool' ? this.guards : [])
-      .filter(({ options }) => options.allowTools ?? options.denyTools.length > 0)
-      .map(({ options }) => [options.allowTools, options.denyTools]);
+    const lists = this.guards.map(({ filters }) => filters[kind].lists).filter(Boolean);
     return hash('sha256', JSON.stringify([fingerprint, held, lists]), 'base64');
   }
 }
@@ -127,7 +142,10 @@ export function notAvailable(
   detail?: string,
   source?: Path,
 ): Refusal {
-  const { kind, name } = capability;
-  const shown = name.length > MAX_ECHOED_NAME ? `${name.slice(0, MAX_ECHOED_NAME)}…` : name;
-  return new Refusal(reason, `the ${kind} ${shown} is not available to you.`, { capability, detail, source });
+  const particulars = { capability, detail, source, by: source?.join('.') };
+  return new Refusal(reason, `${describe(capability)} is not available to you.`, particulars);
+}
+
+function describe({ kind, name }: Capability): string {
+  return `the ${kind} ${name.length > MAX_ECHOED_NAME ? `${name.slice(0, MAX_ECHOED_NAME)}…` : name}`;
 }

@@ -1,5 +1,4 @@
 import type { Capability } from '../../core/capability.ts';
-import { foldKey } from '../../core/text/fold.ts';
 import type { JsonObject } from '../../core/json.ts';
 import type { Path } from '../../core/problem.ts';
 import { Refusal } from '../../core/refusal.ts';
@@ -7,6 +6,8 @@ import type { Access } from './access.ts';
 import type { Condition } from '../conditions/condition.ts';
 import { nameResource } from '../compile/capability-rule.ts';
 import type { CapabilityRule } from '../compile/capability-rule.ts';
+import { keysOf } from '../conditions/keys.ts';
+import { budgetsOn } from '../compile/guard.ts';
 import type { Guard } from '../compile/guard.ts';
 import type { Requirement } from '../compile/capability-table.ts';
 import { ADMIN_PERMISSIONS } from './obligations.ts';
@@ -27,19 +28,24 @@ export const DEFAULT_APPROVERS: readonly string[] = [ADMIN_PERMISSIONS.approve];
 
 /** Whether evaluating this call takes the principal's marks, which cost a trip to the store. */
 export function needsMarks(call: AuthorizedCall): boolean {
-  return call.requirement.readsMarks || guardConditions(call).some(({ when }) => when.readsMarks);
+  const reads = call.requirement.readsMarks || guardConditions(call).some(({ when }) => when.readsMarks);
+  return reads && !call.access.halted();
 }
 
-/** The second half of a decision: arguments, flow marks and pause, in that order; then the call's obligations. */
+/** The second half of a decision: pause, arguments and flow marks, in that order; then the call's obligations. */
 export function evaluate(call: AuthorizedCall, marks: MarkNames): Obligations | Refusal {
-  const refusal = checkArguments(call, marks) ?? checkFlow(call, marks) ?? call.access.halted();
+  const refusal = call.access.halted() ?? checkArguments(call, marks) ?? checkFlow(call, marks);
   if (refusal) return refusal;
 
-  const approvers = approversOf(call, marks);
+  const holders = approvalsFor(call, marks);
+  const approvers = holders.map((holder) => holder.approvers);
   if (approvers.length > 0 && !call.access.approvable(approvers)) {
+    const { by } =
+      holders.findLast((_, at) => at === 0 || call.access.approvable(approvers.slice(0, at))) ?? {};
     return new Refusal(
       'approval_denied',
       'this call needs approval and nobody can give it, so it was not run.',
+      { by },
     );
   }
   const { resource, auditArguments } = recordingOf(call);
@@ -59,21 +65,24 @@ export function recordingOf(call: AuthorizedCall): Pick<Obligations, 'resource' 
 /** The argument rules alone: `allowArgs`, `when` and the guards' conditions. */
 export function checkArguments(call: AuthorizedCall, marks: MarkNames): Refusal | undefined {
   for (const entry of call.requirement.entries) {
-    const { allowArgs, auditedArguments, when, path } = entry;
-    if (allowArgs && Object.keys(call.args).some((name) => !allowArgs.includes(name))) {
+    const { allowArgs, respeltAudited, when } = entry;
+    if (allowArgs && keysOf(call.args).some((name) => !allowArgs.includes(name))) {
       const allowed = allowArgs.length > 0 ? `only the arguments ${allowArgs.join(', ')}` : 'no arguments';
-      return argumentDenied(`${call.capability.name} may be given ${allowed}.`, [...path, 'allowArgs']);
+      return argumentDenied(
+        `${call.capability.name} may be given ${allowed}.`,
+        settingOf(entry, 'allowArgs'),
+      );
     }
     if (entry.pattern?.hasAmbiguousQuery(call.capability.name)) {
-      return argumentDenied('a query parameter is given twice, or in another spelling.', path);
+      return argumentDenied('a query parameter is given twice, or in another spelling.', settingOf(entry));
     }
-    const twin = auditedArguments.find((name) => hasTwin(call.args, name));
-    if (twin) return argumentDenied(`the argument ${twin} must be spelt just so.`, [...path, 'audit']);
-    const refusal = when && unmet(when, call, readingsOf(call, entry), marks, [...path, 'when']);
+    const twin = respeltAudited(call.args);
+    if (twin) return argumentDenied(`the argument ${twin} must be spelt just so.`, settingOf(entry, 'audit'));
+    const refusal = when && unmet(when, call, readingsOf(call, entry), marks, settingOf(entry, 'when'));
     if (refusal) return refusal;
   }
-  for (const { when, path } of guardConditions(call)) {
-    const refusal = unmet(when, call, [call.args], marks, path);
+  for (const { when, path, by } of guardConditions(call)) {
+    const refusal = unmet(when, call, [call.args], marks, { source: path, by });
     if (refusal) return refusal;
   }
   return undefined;
@@ -81,13 +90,14 @@ export function checkArguments(call: AuthorizedCall, marks: MarkNames): Refusal 
 
 /** For a completion, which has only some of the arguments: the conditions that read no others. */
 export function checkSoFar(call: AuthorizedCall): Refusal | undefined {
-  for (const { when, path } of call.requirement.entries) {
+  for (const entry of call.requirement.entries) {
+    const { when } = entry;
     const decidable =
       when &&
       !when.readsMarks &&
       !when.readsAllArguments &&
       when.argumentsRead.every((name) => name in call.args);
-    const refusal = decidable && unmet(when, call, [call.args], NO_MARKS, [...path, 'when']);
+    const refusal = decidable && unmet(when, call, [call.args], NO_MARKS, settingOf(entry, 'when'));
     if (refusal) return refusal;
   }
   return undefined;
@@ -98,7 +108,7 @@ function unmet(
   call: AuthorizedCall,
   readings: readonly JsonObject[],
   marks: MarkNames,
-  path: Path,
+  setting: RefusingSetting,
 ) {
   for (const args of readings) {
     const outcome = when.evaluate({ args, principal: call.access.principal, marks });
@@ -106,33 +116,40 @@ function unmet(
     const about = when.argumentsRead.length > 0 ? ` on ${when.argumentsRead.join(', ')}` : '';
     const fault = outcome === false ? 'is not met' : 'cannot be checked against these arguments';
     const message = `the rule${about} for ${call.capability.name} ${fault}, so the call was not run.`;
-    return argumentDenied(message, path, outcome === false ? undefined : outcome.error);
+    return argumentDenied(message, setting, outcome === false ? undefined : outcome.error);
   }
   return undefined;
 }
 
 function checkFlow({ requirement, capability }: AuthorizedCall, marks: MarkNames): Refusal | undefined {
-  for (const { refuseAfter, path } of requirement.entries) {
-    const mark = refuseAfter.find((each) => marks.has(each));
+  for (const entry of requirement.entries) {
+    const mark = entry.refuseAfter.find((each) => marks.has(each));
     if (mark === undefined) continue;
     const message = `${capability.name} cannot be used after handling data marked "${mark}", so tell the user instead.`;
-    return new Refusal('flow_denied', message, { detail: `mark ${mark}`, source: [...path, 'refuseAfter'] });
+    return new Refusal('flow_denied', message, {
+      detail: `mark ${mark}`,
+      ...settingOf(entry, 'refuseAfter'),
+    });
   }
   return undefined;
 }
 
-function approversOf(call: AuthorizedCall, marks: MarkNames): (readonly string[])[] {
+/** The entries and guards that hold a call, each with the list that its approver must be on. */
+function approvalsFor(call: AuthorizedCall, marks: MarkNames) {
   const { entries } = call.requirement;
-  const lists: (readonly string[])[] = [];
+  const holders: { readonly by: string; readonly approvers: readonly string[] }[] = [];
   for (const entry of entries)
-    if (holds(entry, call, marks)) lists.push(entry.approvers ?? DEFAULT_APPROVERS);
-  for (const guard of toolGuards(call)) {
-    if (!guard.requireApproval.has(foldedName(call))) continue;
+    if (holds(entry, call, marks))
+      holders.push({ by: entry.label, approvers: entry.approvers ?? DEFAULT_APPROVERS });
+  for (const { requireApproval, options, label: by } of toolGuards(call)) {
+    if (!requireApproval.has(foldedName(call))) continue;
     // A guard that names no approvers takes those of the tool.
-    const named = guard.options.approvers ? [guard.options] : entries.filter((entry) => entry.approvers);
-    lists.push(...(named.length > 0 ? named.map(({ approvers = [] }) => approvers) : [DEFAULT_APPROVERS]));
+    const named = (options.approvers ? [options] : entries).flatMap(({ approvers }) =>
+      approvers ? [approvers] : [],
+    );
+    for (const approvers of named.length > 0 ? named : [DEFAULT_APPROVERS]) holders.push({ by, approvers });
   }
-  return lists;
+  return holders;
 }
 
 /** An `approval` condition that errors holds the call. */
@@ -145,9 +162,8 @@ function holds(entry: CapabilityRule, call: AuthorizedCall, marks: MarkNames): b
 
 function budgetsOf(call: AuthorizedCall): Budget[] {
   const budgets: Budget[] = [];
-  for (const guard of toolGuards(call)) {
-    for (const { tools, budget } of guard.budgets) {
-      if (!tools.has(foldedName(call))) continue;
+  for (const guard of call.access.guards) {
+    for (const { budget } of budgetsOn(guard, call.capability.kind, call.requirement)) {
       const twin = budgets.findIndex(({ key }) => key === budget.key);
       if (twin === -1) budgets.push(budget);
       else if (budget.calls < (budgets[twin]?.calls ?? 0)) budgets[twin] = budget;
@@ -166,12 +182,6 @@ function readingsOf(
   return readings.length > 0 ? readings : [{}];
 }
 
-function hasTwin(args: JsonObject, dottedName: string): boolean {
-  const [name = ''] = Object.hasOwn(args, dottedName) ? [dottedName] : dottedName.split('.');
-  const folded = foldKey(name);
-  return Object.keys(args).some((key) => key !== name && foldKey(key) === folded);
-}
-
 const foldedName = ({ requirement }: AuthorizedCall) => requirement.forms[0] ?? '';
 const toolGuards = ({ access, capability }: AuthorizedCall) =>
   capability.kind === 'tool' ? access.guards : [];
@@ -184,5 +194,16 @@ function guardConditions(call: AuthorizedCall): Guard['conditions'] {
   return applying;
 }
 
-const argumentDenied = (message: string, source: Path, detail?: string) =>
-  new Refusal('argument_denied', message, { source, detail });
+/** The setting that refuses, and the entry or guard that has it. */
+interface RefusingSetting {
+  readonly source: Path;
+  readonly by: string;
+}
+
+const settingOf = ({ path, label }: CapabilityRule, ...key: string[]) => ({
+  source: [...path, ...key],
+  by: label,
+});
+
+const argumentDenied = (message: string, setting: RefusingSetting, detail?: string) =>
+  new Refusal('argument_denied', message, { ...setting, detail });

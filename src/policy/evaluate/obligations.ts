@@ -14,6 +14,8 @@ export interface Budget {
   readonly key: string;
   /** The name of the guard that sets it. */
   readonly guard: string;
+  /** That guard, as the audit record of a refusal names it. */
+  readonly by: string;
   readonly calls: number;
   /** A run, or a fixed UTC window in milliseconds, which is counted per principal. */
   readonly per: 'session' | number;

@@ -22,7 +22,7 @@ export interface Account {
   readonly now: number;
 }
 
-export interface BudgetUse extends Omit<Budget, 'key'> {
+export interface BudgetUse extends Omit<Budget, 'key' | 'by'> {
   readonly used: number;
   /** Absent for a session's budget. */
   readonly resetsAt: number | undefined;
@@ -65,16 +65,16 @@ export function longestFirst(budgets: readonly Budget[], now: number): readonly 
   return budgets.toSorted((one, other) => resets(other) - resets(one));
 }
 
-export function exhausted({ guard, calls, per, tools }: Budget, now: number): Refusal {
+export function exhausted({ guard, by, calls, per, tools }: Budget, now: number): Refusal {
   const amount = `${calls} ${calls === 1 ? 'call' : 'calls'}${tools ? ` to ${tools.join(', ')}` : ''}`;
   const limit = `the budget of ${amount} per ${per === 'session' ? per : formatDuration(per)} is used up`;
   const detail = `guard ${guard}`;
   if (per === 'session' || calls === 0) {
     const message = `${limit} and does not reset in this session, so stop and tell the user.`;
-    return new Refusal('budget_exhausted', message, { detail });
+    return new Refusal('budget_exhausted', message, { detail, by });
   }
   const end = windowEnd(per, now);
   const when = `${new Date(end).toISOString()}, in ${Math.ceil((end - now) / 1000)} seconds`;
   const retryAfterMs = end - now;
-  return new Refusal('budget_exhausted', `${limit} and resets at ${when}.`, { detail, retryAfterMs });
+  return new Refusal('budget_exhausted', `${limit} and resets at ${when}.`, { detail, by, retryAfterMs });
 }

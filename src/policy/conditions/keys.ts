@@ -1,0 +1,27 @@
+import type { JsonObject } from '../../core/json.ts';
+import { foldKey } from '../../core/text/fold.ts';
+
+const MANY_KEYS = 1000;
+const listed = new WeakMap<JsonObject, string[]>();
+
+/** The keys of a map in a call's arguments. Listing many is slow, so all the rules of a call share one list. */
+export function keysOf(map: JsonObject): string[] {
+  const keys = listed.get(map) ?? Object.keys(map);
+  if (keys.length > MANY_KEYS) listed.set(map, keys);
+  return keys;
+}
+
+/** Makes a search for one of `names` that a map also has in another spelling, which some server would take for it. */
+export function twinFinder(names: readonly string[]): (map: JsonObject) => string | undefined {
+  if (names.length === 0) return () => undefined;
+  const byFolded = Map.groupBy(names, foldKey);
+  // Folding is slow, and keeps ASCII characters, so a key with one that no name has is passed over.
+  const unrelated = new RegExp(`[^\\x80-\\uffff_\\-${RegExp.escape([...byFolded.keys()].join(''))}]`, 'i');
+  return (map) => {
+    for (const key of keysOf(map)) {
+      const twin = !unrelated.test(key) && byFolded.get(foldKey(key))?.find((name) => name !== key);
+      if (twin) return twin;
+    }
+    return undefined;
+  };
+}
