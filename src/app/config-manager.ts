@@ -5,12 +5,13 @@ import { LOCK_NAME } from '../config/lock.ts';
 import { policySnapshot } from '../config/policy-snapshot.ts';
 import { addressOf } from '../config/schema.ts';
 import { DAY, MINUTE, SECOND } from '../core/clock.ts';
-import type { Clock } from '../core/clock.ts';
+import type { Clock, Monotonic } from '../core/clock.ts';
 import type { Keyring } from '../core/keyring.ts';
 import type { Log } from '../core/log.ts';
 import { waitAtMost } from '../core/async/wait.ts';
 import { directEndpoint } from '../endpoint/direct.ts';
 import type { Route, Settings } from '../gate/settings.ts';
+import { advertisedScopes } from '../identity/options.ts';
 import { Tokens } from '../identity/tokens.ts';
 import type { ControlOptions, GuardOptions } from '../policy/options.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
@@ -24,6 +25,7 @@ interface ConfigManagerServices {
   readonly audit: AuditTrail;
   readonly keyring: Keyring;
   readonly clock: Clock;
+  readonly monotonic: Monotonic;
   readonly log: Log;
   readonly meter: Metrics;
   /** One more guard, from the flags of `serve` or from a program. */
@@ -168,7 +170,11 @@ function settingsOf(
 ): Settings {
   const endpoints = routes.map((route) => {
     const { scopes = [], refusals = 'http' } = config.upstreams[route.name] ?? {};
-    return directEndpoint(route, { ...addressOf(config, route.name), scopes, refusals });
+    return directEndpoint(route, {
+      ...addressOf(config, route.name),
+      scopes: advertisedScopes(config.issuers, scopes),
+      refusals,
+    });
   });
   return {
     policy,

@@ -22,7 +22,10 @@ import type { Outbound } from './seals/unseal.ts';
 import type { GateServices } from './services.ts';
 import type { Endpoint, Settings } from './settings.ts';
 
-const FOREIGN_ORIGIN = new Refusal('origin_denied', 'requests from this origin are not allowed.');
+const FOREIGN_ORIGIN = new Refusal(
+  'origin_denied',
+  "requests from this origin are refused until the gateway's allowedOrigins lists it.",
+);
 const INTERNAL_ERROR = new Refusal('internal_error', 'the gateway failed.');
 
 /**

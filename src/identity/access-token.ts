@@ -23,11 +23,12 @@ export interface VerifiedClaims {
   readonly type?: unknown;
   /** The claims' approximate size in bytes, for the cache. */
   readonly size: number;
-  readonly isFresh: (now: number) => boolean;
+  /** False once the issuer must be asked again, or a signing key has been withdrawn. */
+  readonly isFresh: () => boolean;
 }
 
 const TOLERANCE_SECONDS = 5;
-const TIMES = ['iat', 'nbf', 'exp'];
+const TIMES = ['nbf', 'exp'];
 /** RFC 9068 section 2.1, and the form that Okta gives it. */
 const ACCESS_TYPE = /^(application\/)?(okta-internal-)?at\+jwt$/i;
 /** RFC 8725 section 3.11 recommends a `+jwt` type for each new kind of JWT. The rest are issuers' own labels. */
@@ -77,7 +78,7 @@ export function accessTokenOf(
   onPass?.('subject', identity.sub);
 
   const acceptedUntil = expiresAt + TOLERANCE_SECONDS * SECOND;
-  const isCurrent = (at: number) => at < acceptedUntil && isFresh(at);
+  const isCurrent = (at: number) => at < acceptedUntil && isFresh();
   return { identity, audiences, expiresAt, size, isCurrent };
 }
 
@@ -86,7 +87,7 @@ export function checkAudience({ audiences }: Token, expected: readonly string[])
   return new TokenFault('audience', audiences, expected);
 }
 
-/** RFC 7519 sections 4.1.4 to 4.1.6. jose would check these for JWTs only. */
+/** RFC 7519 sections 4.1.4 and 4.1.5. jose would check these for JWTs only. */
 function checkLifetime(claims: JsonObject, now: number): TokenFault | undefined {
   const { exp, nbf } = claims;
   if (exp === undefined) return new TokenFault('no_expiry', 'no exp', 'an exp claim');

@@ -32,6 +32,8 @@ function firstOf(claims: JsonObject, names: readonly string[]): Json | undefined
 
 function textOf(claims: JsonObject, names: readonly string[]): string | undefined {
   const value = firstOf(claims, names);
+  // Some issuers number their users and clients. A larger number may have been rounded to another's.
+  if (Number.isSafeInteger(value)) return `${Number(value)}`;
   return typeof value === 'string' ? value : undefined;
 }
 

@@ -54,7 +54,7 @@ export const FAULTS = {
   ),
   inactive: invalid('introspection', 'its issuer says that it is not active'),
   no_expiry: invalid('lifetime', 'it has no exp claim'),
-  bad_time: invalid('lifetime', 'its exp, nbf or iat claim is not a number'),
+  bad_time: invalid('lifetime', 'its exp or nbf claim is not a number'),
   expired: invalid('lifetime', 'it has expired'),
   not_yet_valid: invalid('lifetime', 'it is not valid yet'),
   not_access_token: invalid('kind', 'it is not an access token'),

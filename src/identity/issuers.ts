@@ -4,10 +4,11 @@ import type { VerifiedClaims, Token } from './access-token.ts';
 import { TokenFault } from './faults.ts';
 import type { CheckListener } from './faults.ts';
 import { Introspection } from './introspection/introspection.ts';
-import { readJwt, resemblesJwt, verifyJwt } from './jwt/jwt.ts';
+import { ALGORITHMS, issuerNamedIn, readJwt, verifyJwt } from './jwt/jwt.ts';
+import type { Jwt } from './jwt/jwt.ts';
 import { KeySet } from './jwt/key-set.ts';
-import type { IdentityServices } from './jwt/key-set.ts';
 import type { IssuerOptions } from './options.ts';
+import type { IdentityServices } from './services.ts';
 import { tokenIdsFrom } from './token-id.ts';
 import type { TokenIds } from './token-id.ts';
 
@@ -18,6 +19,8 @@ export interface Issuer {
   readonly introspection: Introspection | undefined;
 }
 
+type IntrospectingIssuer = Issuer & { readonly introspection: Introspection };
+
 interface VerifyOptions {
   /** The token was good when it was last verified, so `failuresPerSecond` does not apply to it. */
   readonly known?: boolean;
@@ -26,13 +29,13 @@ interface VerifyOptions {
   readonly onPass?: CheckListener;
 }
 
-const OPAQUE = /^[!-~]{1,4096}$/;
+const OPAQUE = /^[!-~]{1,16384}$/;
 
 /** Finds the one issuer that a token can belong to, and checks it there. The gate and `doctor` share this. */
 export class Issuers {
   readonly byUrl: ReadonlyMap<string, Issuer>;
   /** The issuers that take opaque tokens, the longest prefix first. */
-  readonly #introspecting: readonly (readonly [Introspection, IssuerOptions])[];
+  readonly #introspecting: readonly IntrospectingIssuer[];
   #closed = false;
   readonly #services: IdentityServices;
   readonly #tokenIds: TokenIds;
@@ -57,8 +60,8 @@ export class Issuers {
     });
     this.byUrl = new Map(all.map((issuer) => [issuer.options.issuer, issuer]));
     this.#introspecting = all
-      .flatMap(({ introspection, options }) => (introspection ? [[introspection, options] as const] : []))
-      .sort(([a], [b]) => b.prefix.length - a.prefix.length);
+      .filter((issuer): issuer is IntrospectingIssuer => issuer.introspection !== undefined)
+      .sort((a, b) => b.introspection.prefix.length - a.introspection.prefix.length);
   }
 
   /** Fetches every issuer's keys. It waits only for those that have none yet, and never rejects. */
@@ -71,9 +74,17 @@ export class Issuers {
     );
   }
 
-  /** Every check but the audience's. A JWT, good or bad, is never sent anywhere. */
-  verify(token: string, options: VerifyOptions = {}): Promise<Token | TokenFault> {
-    return resemblesJwt(token) ? this.#jwt(token, options) : this.#opaque(token, options);
+  /** Every check but the audience's. */
+  async verify(token: string, options: VerifyOptions = {}): Promise<Token | TokenFault> {
+    const jwt = readJwt(token);
+    const owner = this.#introspecting.find(({ introspection }) => token.startsWith(introspection.prefix));
+    if (owner && isOpaqueAt(owner, token, jwt)) return this.#opaque(token, owner, options);
+    if (!(jwt instanceof TokenFault)) return this.#jwt(jwt, options);
+    if (token.includes('eyJ')) return jwt;
+    const others = this.#introspecting.map(
+      ({ introspection }) => `up to 16 KiB like ${introspection.prefix}*`,
+    );
+    return new TokenFault('opaque', `${token.length} opaque characters`, ['a JWT', ...others].join(', or '));
   }
 
   close(): void {
@@ -81,31 +92,20 @@ export class Issuers {
     for (const { keys } of this.byUrl.values()) keys.close();
   }
 
-  async #jwt(token: string, { onPass }: VerifyOptions): Promise<Token | TokenFault> {
-    const jwt = readJwt(token);
-    if (jwt instanceof TokenFault) return jwt;
+  async #jwt(jwt: Jwt, { onPass }: VerifyOptions): Promise<Token | TokenFault> {
     onPass?.('format', 'a JWT');
     const { iss } = jwt.claims;
     const issuer = typeof iss === 'string' && this.byUrl.get(iss);
     if (!issuer) return new TokenFault('unknown_issuer', iss, [...this.byUrl.keys()]);
     onPass?.('issuer', iss);
-    return this.#accept(token, false, await verifyJwt(jwt, issuer.keys, onPass), issuer.options, onPass);
+    return this.#accept(jwt.text, false, await verifyJwt(jwt, issuer.keys, onPass), issuer.options, onPass);
   }
 
   async #opaque(
     token: string,
+    { introspection, options }: IntrospectingIssuer,
     { known, audiences = [], onPass }: VerifyOptions,
   ): Promise<Token | TokenFault> {
-    const owner = this.#introspecting.find(([{ prefix }]) => token.startsWith(prefix));
-    if (!owner || !OPAQUE.test(token)) {
-      const others = this.#introspecting.map(([{ prefix }]) => `up to 4096 characters like ${prefix}*`);
-      return new TokenFault(
-        'opaque',
-        `${token.length} opaque characters`,
-        ['a JWT', ...others].join(', or '),
-      );
-    }
-    const [introspection, options] = owner;
     onPass?.('format', 'opaque');
     onPass?.('issuer', options.issuer);
     const busy = !known && introspection.reserve();
@@ -126,7 +126,7 @@ export class Issuers {
     if (verified instanceof TokenFault) return verified;
     const { claims, type, size, isFresh } = verified;
     // A reload replaces the issuers, and voids every verdict of the old ones.
-    const whileOpen = (now: number) => !this.#closed && isFresh(now);
+    const whileOpen = () => !this.#closed && isFresh();
     const ids = this.#tokenIds(token, claims.jti, isOpaque);
     return accessTokenOf(
       { claims, type, size, isFresh: whileOpen },
@@ -136,4 +136,15 @@ export class Issuers {
       onPass,
     );
   }
+}
+
+/**
+ * An opaque token can have any shape, that of a JWT included. But one that names another issuer must not be shown to
+ * this one, and one that this issuer's keys can check is decided by them alone.
+ */
+function isOpaqueAt({ options }: Issuer, token: string, jwt: Jwt | TokenFault): boolean {
+  if (!OPAQUE.test(token)) return false;
+  const named = issuerNamedIn(token);
+  const isSigned = !(jwt instanceof TokenFault) && ALGORITHMS.includes(jwt.header.alg ?? '');
+  return named === undefined || (named === options.issuer && !isSigned);
 }

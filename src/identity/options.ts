@@ -58,6 +58,11 @@ export const issuerOptions = z.strictObject({
     .optional()
     .describe('For an issuer whose access tokens cannot be told from its ID tokens, such as Dex.'),
   trustEmail: z.boolean().optional().describe('An email is verified unless the token says that it is not.'),
+  signInScopes: listOf(scope)
+    .optional()
+    .describe(
+      "Of the first issuer: scopes that clients ask for beside an upstream's, and that a token need not carry.",
+    ),
   scopeAliases: z.record(text, listOf(scope, 1)).optional().describe('The scopes that a value stands for.'),
   scopePrefix: scope.optional().describe('Put before each scope that is issued without it.'),
   samePeopleAs: trustedUrl.optional().describe('Another issuer, at which the same sub is the same person.'),
@@ -66,6 +71,11 @@ export const issuerOptions = z.strictObject({
 
 export type IssuerOptions = z.output<typeof issuerOptions>;
 export type IntrospectionOptions = z.output<typeof introspectionOptions>;
+
+/** The scopes that a client is told to ask for. Clients sign in at the first issuer. */
+export function advertisedScopes([first]: readonly IssuerOptions[], required: readonly string[]): string[] {
+  return [...new Set([...(first?.signInScopes ?? []), ...required])];
+}
 
 /** Settings that are valid for each issuer, but not beside the others. */
 export function* issuerProblems(issuers: readonly IssuerOptions[]): Iterable<Problem> {

@@ -9,8 +9,8 @@ import { checkAudience } from './access-token.ts';
 import type { Token } from './access-token.ts';
 import { TokenFault } from './faults.ts';
 import { Issuers } from './issuers.ts';
-import type { IdentityServices } from './jwt/key-set.ts';
 import type { IssuerOptions } from './options.ts';
+import type { IdentityServices } from './services.ts';
 
 export type { Token };
 
@@ -63,7 +63,7 @@ export class Tokens {
     if (known?.isCurrent(now)) return checkAudience(known, audiences)?.refusal ?? known;
 
     const refused = this.#refused.get(key);
-    if (refused && now < refused.until) return refused.refusal;
+    if (refused && this.#services.monotonic() < refused.until) return refused.refusal;
     const misdirected = this.#misdirected.get(key);
     if (misdirected?.isCurrent(now)) return this.#keep(key, misdirected, audiences);
     const token = await (this.#pending.get(key) ?? this.#verify(key, bearer, known !== undefined, audiences));
@@ -95,7 +95,7 @@ export class Tokens {
     const isFinal = refusal.reason === 'invalid_token';
     // Through an outage a token stays known, so that `failuresPerSecond` cannot delay it afterwards.
     if (isFinal) this.#verified.delete(key);
-    const until = this.#services.clock() + (isFinal ? REMEMBER_REFUSAL : REMEMBER_OUTAGE);
+    const until = this.#services.monotonic() + (isFinal ? REMEMBER_REFUSAL : REMEMBER_OUTAGE);
     this.#refused.set(key, { refusal, until });
     return refusal;
   }

@@ -53,7 +53,8 @@ export class IssuerConnection {
       signal: AbortSignal.timeout(this.#timeout),
       method: post ? 'POST' : 'GET',
       headers: {
-        accept: 'application/json',
+        // Kubernetes serves its keys only under the type that RFC 7517 section 8.5 registers.
+        accept: post ? 'application/json' : 'application/json, application/jwk-set+json',
         // Some firewalls in front of issuers refuse requests that have no user agent.
         'user-agent': 'gatehouse',
         authorization: post?.authorization,

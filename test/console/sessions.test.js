@@ -152,7 +152,7 @@ describe('OpenID Connect', () => {
       change: (query) => query.set(name, 'x'.repeat(43)),
     });
     expect(await visitor.who()).toBeUndefined();
-    expect(await visitor.failure()).toContain('did not sign you in');
+    expect(await visitor.failure()).toContain(name === 'state' ? 'another browser' : 'did not sign you in');
     expect(await visitor.failure()).toBeUndefined();
   });
 
@@ -182,15 +182,15 @@ describe('OpenID Connect', () => {
     expect(await visitor.who()).toBeUndefined();
   });
 
-  test('asks the issuer once for each sign-in, and only so often while they fail', async () => {
+  test('asks the issuer once for each sign-in, and never for a foreign callback', async () => {
     const endpoint = await startTokenEndpoint(() => [400, { error: 'invalid_grant' }]);
-    const [issuer, time] = [await startIssuer(), stoppedClock()];
+    const issuer = await startIssuer();
     Object.assign(issuer.metadata, {
       token_endpoint: endpoint.client.tokenUrl,
       authorization_endpoint: `${issuer.url}/auth`,
     });
     const admin = { ...ADMIN.admin, signIn: { clientId: CONSOLE_CLIENT } };
-    const gateway = await startWithAdmin({ admin }, { issuer, clock: time.clock });
+    const gateway = await startWithAdmin({ admin }, { issuer });
     const fail = async (replays = 0) => {
       const visitor = visitorOf(gateway);
       const state = new URL((await visitor.send('GET', '/sign-in')).location).searchParams.get('state');
@@ -202,10 +202,24 @@ describe('OpenID Connect', () => {
     };
     await fail(5);
     expect(endpoint.forms).toHaveLength(1);
-    for (let count = 1; count < 20; count++) await fail();
-    expect([await fail(), endpoint.forms.length]).toEqual([expect.stringContaining('few seconds'), 20]);
-    time.now += 5000;
-    expect(await fail()).toContain('invalid_grant');
+    const visitor = visitorOf(gateway);
+    await visitor.send('GET', '/callback?code=x&state=y');
+    await visitor.send('GET', '/sign-in');
+    await visitor.send('GET', '/callback?code=x&state=y');
+    expect(endpoint.forms).toHaveLength(1);
+  });
+
+  test('signs someone in among many failed sign-ins from the same address', async () => {
+    const gateway = await startWithProvider();
+    const fail = async () => {
+      const visitor = visitorOf(gateway);
+      const state = new URL((await visitor.send('GET', '/sign-in')).location).searchParams.get('state');
+      await visitor.send('GET', `/callback?code=x&state=${state}&iss=${gateway.oidc.url}`);
+      return visitor.failure();
+    };
+    for (const failure of await Promise.all(Array.from({ length: 40 }, fail)))
+      expect(failure).toContain('invalid_grant');
+    expect(await (await signIn(gateway)).who()).toBe('lena');
   });
 
   test('renews from one refresh token only so often', async () => {

@@ -14,6 +14,7 @@ async function diagnose({ config }, token) {
   const loaded = loadConfig(config);
   const issuers = new Issuers(loaded.config.issuers, {
     clock: Date.now,
+    monotonic: Date.now,
     log: NO_LOG,
     meter: { keyFetch() {} },
   });
@@ -77,6 +78,8 @@ test('tokens that only resemble the bad ones pass, at the gate and in doctor', a
       token_use: 'access',
     }),
     await issuer.token({ ...ALICE, nbf: inSeconds(3) }),
+    await issuer.token({ ...ALICE, iat: 'yesterday', sub: 42 }),
+    issuer.opaque({ ...ALICE, exp: `${inSeconds(60)}`, nbf: null }, 'at_'),
     issuer.opaque({ ...ALICE, exp: undefined, token_type: undefined }, 'at_with.dots.'),
   ];
   for (const token of tokens) {

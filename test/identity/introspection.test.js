@@ -1,3 +1,4 @@
+import { EncryptJWT, SignJWT } from 'jose';
 import { expect, test } from 'vitest';
 import { callerOf, reasonOf } from '../support/caller.js';
 import { startGateway } from '../support/gateway.js';
@@ -132,9 +133,28 @@ test('an issuer that takes all opaque tokens is shown no JWT, however it is dama
     `Bearer ${jwt}`,
     `${jwt}.x`,
   ];
-  for (const token of [...damaged, 'x'.repeat(4097), 'two words']) expect(await statusOf(token)).toBe(401);
+  for (const token of [...damaged, 'x'.repeat(16_385), 'two words']) expect(await statusOf(token)).toBe(401);
   expect(issuer.asked).toEqual([]);
   expect(await statusOf(issuer.opaque(ALICE))).toBe(200);
+});
+
+test('an opaque token of any shape is introspected', async () => {
+  const { issuer, upstream, statusOf } = await start();
+  const secret = new Uint8Array(32);
+  const shapes = [
+    await new EncryptJWT({ sub: 'alice' })
+      .setProtectedHeader({ alg: 'A256GCMKW', enc: 'A256GCM' })
+      .encrypt(secret),
+    await new SignJWT({ iss: issuer.url }).setProtectedHeader({ alg: 'HS256' }).sign(secret),
+    await issuer.token({ iss: undefined }),
+    `at_${await issuer.token({})}`,
+    `${Buffer.from('{"session":"abc"}').toString('base64url')}.mac`,
+    'a/b+c=='.repeat(1000),
+  ];
+  for (const token of shapes) issuer.answers.set(token, { active: true, ...ALICE });
+  for (const token of shapes)
+    expect([await statusOf(`${token}x`), await statusOf(token)]).toEqual([401, 200]);
+  expect(upstream.calls).toHaveLength(shapes.length);
 });
 
 test('a config that leaves open whose a token is does not start', async () => {

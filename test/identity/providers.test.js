@@ -1,4 +1,5 @@
 import { readFileSync } from 'node:fs';
+import { createServer } from 'node:http';
 import { describe, expect, test } from 'vitest';
 import { parse } from 'yaml';
 import { identityOf } from '../../src/identity/claims.ts';
@@ -6,7 +7,8 @@ import { issuerOptions } from '../../src/identity/options.ts';
 import { adminClient } from '../support/admin.js';
 import { callerOf, reasonOf } from '../support/caller.js';
 import { startGateway } from '../support/gateway.js';
-import { inSeconds, startIssuer } from '../support/issuer.js';
+import { inSeconds, makeKey, startIssuer } from '../support/issuer.js';
+import { listen } from '../support/servers.js';
 
 const PAGE = readFileSync(new URL('../../docs/providers.md', import.meta.url), 'utf8');
 const RESOURCE = 'https://mcp.acme.com/mcp';
@@ -213,6 +215,47 @@ test('WorkOS', async () => {
   const access = { sub: 'user_01', aud: RESOURCE, org_id: 'org_01ACME', sid: 'app_consent_01' };
   expect(await actorOf(access)).toMatchObject({ sub: 'user_01' });
   expect(await refusalOf({ ...access, org_id: 'org_02' })).toBe('policy_denied');
+});
+
+test('Dex', async () => {
+  const { url, actorOf, refusalOf } = await startRecipe('Dex');
+  const access = { sub: 'CgVhbGljZQ', aud: 'cases-mcp', at_hash: 'h', groups: ['support'] };
+  expect(await actorOf(access)).toMatchObject({ sub: access.sub, client: 'cases-mcp' });
+  expect(await refusalOf({ ...access, aud: 'grafana' })).toBe('invalid_token');
+  const { headers } = await callerOf(`${url}/mcp`).call('list_cases');
+  expect(headers['www-authenticate']).toContain('scope="openid email groups"');
+  const strict = await startRecipe('Dex', ({ issuers }) => delete issuers[0].acceptIdTokens);
+  expect(await strict.refusalOf(access)).toBe('invalid_token');
+});
+
+test('Kubernetes, whose keys have a media type of their own', async () => {
+  const keys = await listen(
+    createServer(({ headers }, response) => {
+      if (!headers.accept.includes('application/jwk-set+json')) return response.writeHead(406).end();
+      response.setHeader('content-type', 'application/jwk-set+json').end(JSON.stringify({ keys: [key.jwk] }));
+    }),
+  );
+  const key = await makeKey('RS256');
+  const { issuer, send } = await startRecipe('Kubernetes', ({ issuers }) => (issuers[0].jwksUri = keys));
+  const statusOf = async (name, aud) =>
+    (await send(await issuer.token({ sub: `system:serviceaccount:agents:${name}`, aud: [aud] }, key))).status;
+  expect(await statusOf('triage', RESOURCE)).toBe(200);
+  expect(await statusOf('default', RESOURCE)).toBe(403);
+  expect(await statusOf('triage', issuer.url)).toBe(401);
+});
+
+test('GitHub Actions', async () => {
+  const { actorOf, refusalOf } = await startRecipe('GitHub Actions');
+  const job = {
+    sub: 'repo:acme/cases:ref:refs/heads/main',
+    aud: RESOURCE,
+    repository_id: '74',
+    ref: 'refs/heads/main',
+  };
+  expect(await actorOf(job, { typ: 'JWT' })).toMatchObject({ sub: job.sub });
+  expect(await refusalOf({ ...job, repository_id: '75' })).toBe('policy_denied');
+  expect(await refusalOf({ ...job, ref: 'refs/pull/1/merge' })).toBe('policy_denied');
+  expect(await refusalOf({ ...job, aud: 'https://github.com/acme' })).toBe('invalid_token');
 });
 
 test('Google Workspace', async () => {

@@ -181,3 +181,12 @@ test('a client that opens a session for every call, or names none, is served and
   expect(reasonOf(await (await gateway.alice.inSession()).call('list_cases'))).toBe('budget_exhausted');
   expect(gateway.upstream.calls).toHaveLength(3);
 });
+
+test("a hosted client's Origin is refused in words that name the setting, and passes once it is listed", async () => {
+  const { alice, upstream, reload } = await startGateway();
+  const call = () => alice.call('list_cases', {}, { origin: 'https://claude.ai' });
+  expect(await call()).toMatchObject({ status: 403, text: expect.stringContaining('allowedOrigins') });
+  expect(upstream.received).toEqual([]);
+  await reload({ allowedOrigins: ['https://claude.ai'] });
+  expect((await call()).status).toBe(200);
+});

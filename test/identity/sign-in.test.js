@@ -1,14 +1,22 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import * as v2 from '@modelcontextprotocol/client';
 import { Client } from '@modelcontextprotocol/sdk/client/index.js';
 import { StreamableHTTPClientTransport } from '@modelcontextprotocol/sdk/client/streamableHttp.js';
 import { decodeJwt } from 'jose';
 import { describe, expect, test } from 'vitest';
+import { parse } from 'yaml';
+import { createGatehouse } from '../../src/app.ts';
+import { diagnose } from '../../src/cli/doctor/diagnose.ts';
+import { NO_LOG } from '../../src/cli/terminal.ts';
+import { loadConfig } from '../../src/config/load.ts';
 import { createUpstream } from '../conformance/upstream.js';
 import { callerOf } from '../support/caller.js';
+import { runCli } from '../support/cli.js';
 import { CLIENT_2_SESSIONS, CLIENT_2_STATELESS, SDK_1 } from '../support/clients.js';
 import { startGateway } from '../support/gateway.js';
 import { CALLBACK, startOidc } from '../support/oidc.js';
-import { atEnd, freePort, listen } from '../support/servers.js';
+import { atEnd, freePort, listen, scratchFolder } from '../support/servers.js';
 
 const READ = { name: 'test_simple_text', arguments: {} };
 const WRITE = { name: 'test_image_content', arguments: {} };
@@ -143,6 +151,41 @@ describe.each(['jwt', 'opaque'])('with %s tokens from a real authorization serve
       { sub: 'robot', client: 'robot', reason: 'policy_denied' },
     ]);
   });
+});
+
+test('a config with signInScopes signs in at oidc-provider, and doctor says why one with no scope cannot', async () => {
+  const [oidc, upstream, port] = [await startOidc(), await listen(createUpstream()), await freePort()];
+  const [cwd, publicUrl] = [scratchFolder(), `http://127.0.0.1:${port}`];
+  const flags = ['--upstream', `${upstream}/mcp`, '--issuer', oidc.url, '--public-url', publicUrl];
+  expect(await runCli(['init', ...flags, '--email', 'alice@acme.test'], { cwd })).toMatchObject({ code: 0 });
+  const written = parse(readFileSync(join(cwd, 'gatehouse.yaml'), 'utf8'));
+  const config = {
+    ...written,
+    issuers: [{ issuer: oidc.url, signInScopes: ['openid'] }],
+    ops: { port: 0 },
+    dataDir: join(cwd, 'data'),
+  };
+  const gatehouse = await createGatehouse(config, { log: NO_LOG });
+  atEnd(() => gatehouse.close());
+  await gatehouse.listen();
+  const scopeFindings = async (given) =>
+    (await diagnose(loadConfig(given))).sections[0].findings.filter(({ check }) => check === 'scopes');
+
+  const user = newUser(CLIENT_2_SESSIONS, { oidc, resource: `${publicUrl}/mcp` });
+  await expect(user.connect()).rejects.toThrow(/unauthorized/i);
+  await user.signIn();
+  await user.connect();
+  expect((await user.client.callTool(READ)).content[0].type).toBe('text');
+  expect(await scopeFindings(config)).toEqual([]);
+
+  const smallest = { ...config, issuers: [{ issuer: oidc.url }] };
+  await gatehouse.reload(smallest);
+  const refused = newUser(CLIENT_2_SESSIONS, { oidc, resource: `${publicUrl}/mcp` });
+  await expect(refused.connect()).rejects.toThrow(/unauthorized/i);
+  expect((await oidc.signIn(refused.kept.page, 'alice')).searchParams.get('error')).toBe('access_denied');
+  expect(await scopeFindings(smallest)).toMatchObject([
+    { status: 'warn', fix: expect.stringContaining('signInScopes: [openid]') },
+  ]);
 });
 
 test("a real ID token and refresh token are refused, even where the client's id is the audience", async () => {

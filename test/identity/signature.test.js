@@ -25,7 +25,7 @@ async function start() {
     return { alg, kid: alg, privateKey: KeyObject.from(key.privateKey), jwk };
   };
   issuer.keys = await Promise.all(algorithms.map(keyFor));
-  const services = { clock: () => NOW * 1000, log: NO_LOG, meter: { keyFetch() {} } };
+  const services = { clock: () => NOW * 1000, monotonic: () => 0, log: NO_LOG, meter: { keyFetch() {} } };
   const tokens = new Tokens([issuerOptions.parse({ issuer: issuer.url })], services);
   atEnd(() => tokens.close());
   await tokens.start();
@@ -56,7 +56,7 @@ test('the verdict is that of jose, for every algorithm and for changed times, ke
     fc.integer({ min: NOW - 8, max: NOW + 8 }),
     fc.constantFrom(undefined, null, `${NOW}`, NOW + 0.5),
   );
-  const times = fc.record({ exp: time, nbf: time, iat: time }, { requiredKeys: [] });
+  const times = fc.record({ exp: time, nbf: time }, { requiredKeys: [] });
   const damage = fc.oneof(
     fc
       .nat()

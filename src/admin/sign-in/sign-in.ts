@@ -129,12 +129,14 @@ export function addSignIn(
 
   server.get('/admin/callback', async (request, reply) => {
     const attempt = attempts.read(request);
-    const client = attempt && (await provider());
+    const { search, searchParams } = new URL(request.url, publicUrl);
+    // A callback that is not for this browser's attempt asks the issuer nothing, and leaves that attempt open.
+    const client = attempt?.checks.expectedState === searchParams.get('state') && (await provider());
     if (!attempt || !client) return backToConsole(reply, '/', NOT_BEGUN);
     attempts.clear(reply);
     const { checks } = attempt;
     const fetched = await limits.signIn(checks.expectedState, request.ip, () =>
-      sessionTokens(client.finish(new URL(request.url, publicUrl).search, checks)),
+      sessionTokens(client.finish(search, checks)),
     );
     return backToConsole(
       reply,

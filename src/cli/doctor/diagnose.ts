@@ -1,6 +1,6 @@
 import type { Loaded } from '../../config/load.ts';
 import { Issuers } from '../../identity/issuers.ts';
-import { NO_LOG } from '../terminal.ts';
+import { identityServices } from '../identity-services.ts';
 import { checkIssuers } from './issuers.ts';
 import { checkPublicUrl } from './public-url.ts';
 import type { Report } from './report.ts';
@@ -12,7 +12,7 @@ import { checkUpstreams } from './upstreams.ts';
 export async function diagnose(loaded: Loaded, token?: string, upstream?: string): Promise<Report> {
   const { config } = loaded;
   const names = upstream === undefined ? Object.keys(config.upstreams) : [upstream];
-  const issuers = new Issuers(config.issuers, { clock: Date.now, log: NO_LOG, meter: { keyFetch() {} } });
+  const issuers = new Issuers(config.issuers, identityServices(config));
   const [verdict, ...sections] = await Promise.all([
     token === undefined ? undefined : checkToken(token, issuers, loaded, upstream),
     checkIssuers(issuers, config),

@@ -6,6 +6,7 @@ import { discover } from '../../oauth/discovery.ts';
 import { TokenFault } from '../../identity/faults.ts';
 import type { Issuer, Issuers } from '../../identity/issuers.ts';
 import { ALGORITHMS } from '../../identity/jwt/jwt.ts';
+import { advertisedScopes } from '../../identity/options.ts';
 import { FIXES } from './fixes.ts';
 import { failed, passed, warned } from './report.ts';
 import type { Finding, Section } from './report.ts';
@@ -13,7 +14,7 @@ import type { Finding, Section } from './report.ts';
 export async function checkIssuers(issuers: Issuers, config: Config): Promise<Section[]> {
   const checks = [...issuers.byUrl].map(async ([url, issuer]) => {
     const findings = await Promise.all([
-      checkMetadata(issuer),
+      checkMetadata(issuer, config),
       checkKeys(issuer),
       checkIntrospection(issuer),
     ]);
@@ -23,10 +24,15 @@ export async function checkIssuers(issuers: Issuers, config: Config): Promise<Se
 }
 
 /** What an MCP client needs in order to sign its user in. */
-async function checkMetadata({ options, connection }: Issuer): Promise<Finding[]> {
+async function checkMetadata({ options, connection }: Issuer, config: Config): Promise<Finding[]> {
   try {
     const { url, metadata } = await discover(connection, options.issuer);
-    return [passed('discovery', url), checkRegistration(metadata), checkPkce(metadata)];
+    // An issuer for workloads, such as Kubernetes, signs nobody in.
+    if (!listOf(metadata.response_types_supported ?? ['code']).includes('code'))
+      return [passed('discovery', url)];
+    const scopes =
+      options === config.issuers[0] && metadata.authorization_endpoint ? checkScopes(metadata, config) : [];
+    return [passed('discovery', url), checkRegistration(metadata), checkPkce(metadata), ...scopes];
   } catch (error) {
     const expected = `metadata whose issuer is "${options.issuer}"`;
     if (!options.jwksUri && !options.introspection?.endpoint)
@@ -34,6 +40,22 @@ async function checkMetadata({ options, connection }: Issuer): Promise<Finding[]
     const fix = 'Tokens can be checked without it, but clients cannot find where to sign in.';
     return [warned('discovery', describeError(error), expected, fix)];
   }
+}
+
+/** RFC 6749 section 3.3 lets an issuer refuse a request that names no scope. */
+function checkScopes({ scopes_supported: offered }: JsonObject, { issuers, upstreams }: Config): Finding[] {
+  const names = Object.entries(upstreams)
+    .filter(([, { scopes }]) =>
+      advertisedScopes(issuers, scopes).every((scope) => scope === 'offline_access'),
+    )
+    .map(([name]) => name);
+  if (names.length === 0) return [];
+  const seen = `clients of ${names.join(', ')} are told to ask for none`;
+  const setting = listOf(offered).includes('openid')
+    ? 'Add "signInScopes: [openid]" to this issuer'
+    : "Set the upstream's scopes";
+  const fix = `${setting}. An issuer that has no default scope, such as oidc-provider or Dex, ends the sign-in with access_denied or invalid_scope.`;
+  return [warned('scopes', seen, 'at least one scope', fix)];
 }
 
 function checkRegistration(metadata: JsonObject): Finding {

@@ -33,6 +33,7 @@ export async function checkToken(
   const ofAdmin = upstream === undefined ? adminAudiences(config) : [];
   const foreign = checkAudience(token, [...new Set([...names.flatMap(audiencesOf), ...ofAdmin])]);
   findings.push(foreign ? findingOf(foreign) : passed('audience', token.audiences));
+  if (token.identity.tokenId) findings.push(passed('token id', token.identity.tokenId));
   findings.push(...checkRuleClaims(token.identity, loaded));
 
   const reached = names.filter((name) => !checkAudience(token, audiencesOf(name)));

@@ -3,7 +3,8 @@ import type { Config } from '../../config/schema.ts';
 import type { Identity } from '../../core/principal.ts';
 import { Refusal } from '../../core/refusal.ts';
 import { Tokens } from '../../identity/tokens.ts';
-import { NO_LOG, showProgress } from '../terminal.ts';
+import { identityServices } from '../identity-services.ts';
+import { showProgress } from '../terminal.ts';
 import { readToken } from '../token-input.ts';
 
 /** Verifies a token as the gate does, and names the upstreams that it is meant for. */
@@ -14,11 +15,7 @@ export async function verifyToken(
   const authorization = `Bearer ${await readToken(file)}`;
   const names = Object.keys(config.upstreams);
   const audiencesOf = (name: string) => addressOf(config, name).audiences;
-  const tokens = new Tokens(config.issuers, {
-    clock: Date.now,
-    log: NO_LOG,
-    meter: { keyFetch() {} },
-  });
+  const tokens = new Tokens(config.issuers, identityServices(config));
   try {
     showProgress('Verifying the token');
     const token = await tokens.verify(authorization, [

@@ -2,13 +2,13 @@ import { SECOND } from '../../core/clock.ts';
 import { lazyEndpoint } from '../../oauth/discovery.ts';
 import { AnswerError, asClient } from '../../oauth/issuer-connection.ts';
 import type { IssuerConnection } from '../../oauth/issuer-connection.ts';
-import type { JsonObject } from '../../core/json.ts';
+import type { Json, JsonObject } from '../../core/json.ts';
 import { describeError } from '../../core/log.ts';
 import type { VerifiedClaims } from '../access-token.ts';
 import { TokenFault } from '../faults.ts';
 import type { CheckListener } from '../faults.ts';
-import type { IdentityServices } from '../jwt/key-set.ts';
 import type { IntrospectionOptions } from '../options.ts';
+import type { IdentityServices } from '../services.ts';
 
 /** This many seconds' worth of `failuresPerSecond` may be spent at once, as when a replica has just started. */
 const BURST_SECONDS = 10;
@@ -48,8 +48,8 @@ export class Introspection {
   /** Counts a request about an unknown token against `failuresPerSecond`. */
   reserve(): TokenFault | undefined {
     const { failuresPerSecond: rate } = this.#options;
-    const now = this.#services.clock();
-    this.#spent = Math.max(0, this.#spent - (Math.max(0, now - this.#spentAt) / SECOND) * rate);
+    const now = this.#services.monotonic();
+    this.#spent = Math.max(0, this.#spent - ((now - this.#spentAt) / SECOND) * rate);
     this.#spentAt = now;
     if (this.#spent + 1 > rate * BURST_SECONDS) {
       this.#warn('too many bad tokens; unknown ones are being refused');
@@ -66,7 +66,8 @@ export class Introspection {
 
   /** Asks the issuer about a token. It never rejects. */
   async introspect(token: string, onPass?: CheckListener): Promise<VerifiedClaims | TokenFault> {
-    const until = this.#services.clock() + this.#options.cache;
+    const { clock, monotonic } = this.#services;
+    const until = monotonic() + this.#options.cache;
     let answer: JsonObject;
     try {
       answer = await (this.#options.style === 'tokeninfo' ? this.#tokeninfo(token) : this.#rfc7662(token));
@@ -88,9 +89,9 @@ export class Introspection {
         'one of them',
       );
     // Section 2.2 makes `exp` optional. The issuer is asked again soon in any case.
-    const exp = answer.exp ?? Math.ceil((until + GRACE) / SECOND);
-    const claims = { ...answer, exp, nbf: answer.nbf ?? undefined, iat: answer.iat ?? undefined };
-    return { claims, size: JSON.stringify(answer).length, isFresh: (now) => now < until };
+    const exp = secondsOf(answer.exp) ?? Math.ceil((clock() + this.#options.cache + GRACE) / SECOND);
+    const claims = { ...answer, exp, nbf: secondsOf(answer.nbf) };
+    return { claims, size: JSON.stringify(answer).length, isFresh: () => monotonic() < until };
   }
 
   async #rfc7662(token: string): Promise<JsonObject> {
@@ -102,16 +103,11 @@ export class Introspection {
     return answer;
   }
 
-  /** With `tokeninfo` the token is its own credential, the status says whether it is active, and numbers come as strings. */
+  /** With `tokeninfo` the token is its own credential, and the status says whether it is active. */
   async #tokeninfo(token: string): Promise<JsonObject> {
     try {
       const post = { form: {}, authorization: `Bearer ${token}` };
-      const answer = await this.#connection.json(await this.#locate(), post);
-      return {
-        active: true,
-        ...answer,
-        exp: typeof answer.exp === 'string' ? Number(answer.exp) : answer.exp,
-      };
+      return { active: true, ...(await this.#connection.json(await this.#locate(), post)) };
     } catch (error) {
       if (error instanceof AnswerError && [400, 401].includes(error.status)) return { active: false };
       throw error;
@@ -119,9 +115,13 @@ export class Introspection {
   }
 
   #warn(error: string): void {
-    const now = this.#services.clock();
+    const now = this.#services.monotonic();
     if (now < this.#quietUntil) return;
     this.#quietUntil = now + WARN_INTERVAL;
     this.#services.log.warn({ issuer: this.#issuer, error }, 'could not introspect a token');
   }
 }
+
+/** Some issuers send a time as digits in a string, or `null` for none. */
+const secondsOf = (time: Json | undefined) =>
+  typeof time === 'string' && /^\d+$/.test(time) ? Number(time) : (time ?? undefined);

@@ -19,12 +19,10 @@ export const ALGORITHMS = 'RS256 RS384 RS512 PS256 PS384 PS512 ES256 ES384 ES512
 /** A fetch that was already under way may have begun before the token's key was published. */
 const MAX_FETCHES = 2;
 
-/** Also true for a JWT that is encrypted, cut short or damaged in one part. */
-export function resemblesJwt(token: string): boolean {
-  const parts = token.split('.', 2);
-  const opensJson = (part: string) =>
-    /^\s*\{\s*"[ -~]{4}/.test(Buffer.from(part.slice(0, 32), 'base64url').toString('latin1'));
-  return parts.length > 1 && parts.some(opensJson);
+/** The `iss` in the second part of a token, even of one that is cut short or damaged elsewhere. */
+export function issuerNamedIn(token: string): string | undefined {
+  const payload = Buffer.from(token.split('.', 2)[1] ?? '', 'base64url').toString();
+  return /"iss"\s*:\s*"([^"]*)/.exec(payload)?.[1]?.replaceAll('\\/', '/');
 }
 
 /** jose's decoder forgives padding, spaces and spare bits, which would give one token many spellings. */

@@ -1,20 +1,11 @@
 import { createLocalJWKSet, errors } from 'jose';
 import type { CryptoKey, JSONWebKeySet, JWK, JWSHeaderParameters } from 'jose';
 import { MINUTE, SECOND } from '../../core/clock.ts';
-import type { Clock } from '../../core/clock.ts';
 import { discoverEndpoint } from '../../oauth/discovery.ts';
 import type { IssuerConnection } from '../../oauth/issuer-connection.ts';
-import type { Keyring } from '../../core/keyring.ts';
 import { describeError } from '../../core/log.ts';
-import type { Log } from '../../core/log.ts';
 import type { IssuerOptions } from '../options.ts';
-
-export interface IdentityServices {
-  readonly clock: Clock;
-  readonly keyring?: Keyring | undefined;
-  readonly log: Log;
-  readonly meter: { keyFetch(issuer: string, outcome: 'success' | 'failure'): void };
-}
+import type { IdentityServices } from '../services.ts';
 
 /** Why a token asks for a fetch: no key fits its header, or none that fits has signed it. */
 type FetchCause = 'unknown_key' | 'signature';
@@ -81,14 +72,16 @@ export class KeySet {
   /** The fetch that is under way, or a new one. `undefined` during the cool-down for this cause. */
   refreshOnDemand(cause: FetchCause): Promise<void> | undefined {
     if (this.#fetching) return this.#fetching;
-    const now = this.#services.clock();
+    const now = this.#services.monotonic();
     if (now < (this.#quietUntil.get(cause) ?? 0)) return undefined;
     this.#quietUntil.set(cause, now + (this.loaded ? COOLDOWN : RETRY_AFTER));
     return this.refresh();
   }
 
   /** The keys that fit a header. Without a `kid` there may be several. */
-  async candidates(header: JWSHeaderParameters): Promise<CryptoKey[]> {
+  async candidates({ alg, kid }: JWSHeaderParameters): Promise<CryptoKey[]> {
+    // A kid is only a hint (RFC 7515 section 4.1.4), and says nothing of a set whose keys have none.
+    const header = { alg, kid: this.keys.some((key) => key.kid !== undefined) ? kid : undefined };
     try {
       return this.#find ? [await this.#find(header)].filter(isStrong) : [];
     } catch (error) {

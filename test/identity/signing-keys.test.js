@@ -105,6 +105,13 @@ test.each([
   expect(issuer.keyFetches).toBe(3);
 });
 
+test('a kid is ignored where no key has one', async () => {
+  const issuer = await startIssuer();
+  delete issuer.keys[0].jwk.kid;
+  const { statusOf, signed } = await start({}, issuer);
+  expect([await statusOf(signed()), await statusOf(signed(await makeKey()))]).toEqual([200, 401]);
+});
+
 test('a token that was refused passes as soon as its key is known', async () => {
   const { issuer, statusOf, signed } = await start();
   const key = await makeKey();
