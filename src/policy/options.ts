@@ -83,8 +83,9 @@ const budget = z.strictObject({
   tools: words(1).optional().describe('Absent: tool calls, prompts and resource reads all count.'),
 });
 
-/** A comma may stand in a URI pattern, as in `{?a,b}`, but a space may not. */
-const uris = listOf(text, 0, /\s/);
+/** What parts two URIs. Any other comma may belong to one, as in `{?a,b}`. */
+export const URI_SEPARATOR = /\s*,\s*(?=[a-z][\w+.-]*:|\*)/i;
+const uris = listOf(text, 0, URI_SEPARATOR);
 const CLOSES =
   'With any allow list, the tools, prompts and resources that no allow list names are taken away.';
 

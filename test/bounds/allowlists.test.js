@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { startWithAdmin } from '../support/admin.js';
 import { reasonOf } from '../support/caller.js';
+import { serveGateway } from '../support/cli.js';
 import { PEOPLE } from '../support/gateway.js';
 import { answerPlainly } from '../support/upstream.js';
 
@@ -89,6 +90,13 @@ describe("a guard's lists", () => {
     expect(await shownTo(root)).toHaveLength(9);
     expect(await shownTo(alice)).toEqual(shown);
     expect(await advertisedTo(alice)).toEqual(advertised);
+  });
+
+  test('can be given as flags of serve', async () => {
+    const args = ['--allow-prompts', '*', '--deny-prompts', 'triage_case'];
+    args.push('--allow-resources', 'cases://all, case://{id}{?a,b}', '--deny-resources', 'case://secret');
+    const { alice } = await start({}, { start: serveGateway, args });
+    expect(await shownTo(alice)).toEqual(['summarise', 'cases://all', 'case://1', 'case://{case}']);
   });
 
   test('hold for every way in which a server could read a URI', async () => {

@@ -8,15 +8,15 @@ import type { Loaded } from '../../config/load.ts';
 import { ConfigWatcher } from '../../config/watch.ts';
 import { SECOND } from '../../core/clock.ts';
 import { formatProblem } from '../../yaml/file.ts';
+import { GUARD_LISTS } from '../../policy/compile/guard-lists.ts';
+import type { ListKey } from '../../policy/compile/guard-lists.ts';
+import { URI_SEPARATOR } from '../../policy/options.ts';
 import type { GuardInput } from '../../policy/options.ts';
 import { defineCommand, namesFlag } from '../command.ts';
 import type { CommonOptions } from '../command.ts';
 import { untilStopped } from '../signals.ts';
 
-interface ServeOptions extends CommonOptions {
-  readonly allowTools?: string[];
-  readonly denyTools?: string[];
-  readonly requireApproval?: string[];
+interface ServeOptions extends CommonOptions, Partial<Record<ListKey | 'requireApproval', string[]>> {
   readonly maxToolCalls?: number;
 }
 
@@ -29,10 +29,18 @@ export function register(program: Command): void {
       "gatehouse serve --deny-tools 'delete_*' --max-tool-calls 200",
     ],
   })
-    .option('--allow-tools <patterns>', 'allow only these tools (comma-separated, * as a wildcard)', patterns)
+    .option('--allow-tools <patterns>', 'allow these tools (comma-separated, * as a wildcard)', patterns)
+    .option('--allow-prompts <patterns>', 'allow these prompts', patterns)
+    .option('--allow-resources <uris>', 'allow these resources; any --allow flag takes all else away', uris)
     .option('--deny-tools <patterns>', 'take these tools away', patterns)
+    .option('--deny-prompts <patterns>', 'take these prompts away', patterns)
+    .option('--deny-resources <uris>', 'take these resources away', uris)
     .option('--require-approval <patterns>', 'hold calls to these tools for a person', patterns)
-    .option('--max-tool-calls <count>', 'the budget of each run', count)
+    .option(
+      '--max-tool-calls <count>',
+      'the budget of each run, for tools, prompts and reads together',
+      count,
+    )
     .action(serve);
 }
 
@@ -71,14 +79,18 @@ function logWarnings({ log }: Instance, loaded: Loaded): Loaded {
   return loaded;
 }
 
-function guardOf({ allowTools, denyTools, requireApproval, maxToolCalls }: ServeOptions): GuardInput {
+function guardOf(options: ServeOptions): GuardInput {
+  const { maxToolCalls, requireApproval } = options;
   const budgets = maxToolCalls === undefined ? [] : [{ calls: maxToolCalls, per: 'session' }];
-  return { name: 'flags', allowTools, denyTools, requireApproval, budgets };
+  const lists = Object.fromEntries(GUARD_LISTS.map(({ key }) => [key, options[key]]));
+  return { name: 'flags', ...lists, requireApproval, budgets };
 }
+
+const uris = (written: string, earlier: string[] = []) => [...earlier, ...written.split(URI_SEPARATOR)];
 
 function patterns(written: string, earlier: string[] = []): string[] {
   const names = namesFlag(written);
-  if (names.length === 0) throw new InvalidArgumentError('Name at least one tool or pattern.');
+  if (names.length === 0) throw new InvalidArgumentError('Give at least one name or pattern.');
   return [...earlier, ...names];
 }
 
