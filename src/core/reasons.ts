@@ -34,6 +34,7 @@ const catalogue = {
   hook_denied: forbidden,
 
   no_upstream_credential: readable,
+  url_elicitation_denied: { ...forbidden, status: 200 },
   tool_denied: readable,
   argument_denied: readable,
   flow_denied: readable,

@@ -67,6 +67,11 @@ export class Upstream {
     return this.#http;
   }
 
+  /** Whether the server learns who each caller is, from their own credential or from the identity header. */
+  get tellsCallersApart(): boolean {
+    return this.#callers !== undefined || this.#identityHeader !== undefined;
+  }
+
   /** The headers that say who is asking. It never rejects. */
   credentialsFor(sender: Sender): Credentials {
     const found = this.#callers ? this.#callers.get(sender) : this.#service.get();

@@ -7,6 +7,7 @@ import { isRequestId } from '../../mcp/message.ts';
 import { filterResult } from './result.ts';
 import { sealRelatedTask, sealTask } from './filtering.ts';
 import type { Filtering, Recipient } from './filtering.ts';
+import { asksForUrl, URL_DENIED, withholdUrl } from './url-elicitation.ts';
 import { checkResource } from '../authorize/resources.ts';
 
 export interface Filtered {
@@ -47,11 +48,15 @@ export function filterMessage(bytes: Buffer, recipient: Recipient): Filtered | u
 
   const edits = new JsonEdits();
   const edited = () => (edits.empty ? bytes : Buffer.from(edits.applyTo(text)));
+  const withheld = asksForUrl(message) && !recipient.route.upstream.tellsCallersApart;
   if (method !== undefined) {
-    return {
-      bytes: filterFromServer(message, { recipient, call: recipient.call, edits }) ? edited() : undefined,
-      answer: undefined,
-    };
+    const passes = filterFromServer(message, { recipient, call: recipient.call, edits });
+    if (withheld) withholdUrl(message, edits);
+    return { bytes: passes ? edited() : undefined, answer: undefined };
+  }
+  if (withheld) {
+    withholdUrl(message, edits);
+    return { bytes: edited(), answer: { id, failure: URL_DENIED } };
   }
   const call = id === recipient.call?.requestId ? recipient.call : undefined;
   if (result && !filterResult(result, { recipient, call, edits })) return undefined;

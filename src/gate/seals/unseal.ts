@@ -135,6 +135,11 @@ function trimCapabilities({ context, message, edits }: Opening, path: readonly s
   const capabilities = valueAt(message.body, path);
   if (!isObject(capabilities)) return;
   if (!context.route.roots && 'roots' in capabilities) edits.remove([...path, 'roots']);
+  const { elicitation } = capabilities;
+  if (isObject(elicitation) && 'url' in elicitation && !context.route.upstream.tellsCallersApart) {
+    // An `elicitation` without a mode would declare form mode.
+    edits.remove('form' in elicitation ? [...path, 'elicitation', 'url'] : [...path, 'elicitation']);
+  }
   for (const name of isObject(capabilities.extensions) ? Object.keys(capabilities.extensions) : []) {
     if (!PASSED_EXTENSIONS.has(name)) edits.remove([...path, 'extensions', name]);
   }
