@@ -38,12 +38,18 @@ interface ConfigManagerServices {
 const FIRST_LISTING_WAIT = 3 * SECOND;
 
 interface ManagedRoute extends Route {
+  readonly upstream: Upstream;
   readonly pins: DriftDetector | undefined;
+}
+
+interface ManagedSettings extends Settings {
+  readonly routes: ReadonlyMap<string, ManagedRoute>;
+  readonly tokens: Tokens;
 }
 
 /** Turns the config and the controls into the gate's settings, and keeps what a change does not touch. */
 export class ConfigManager {
-  current: Settings;
+  current: ManagedSettings;
   #routes: readonly ManagedRoute[];
   readonly #guards: ExtraGuards;
   #reloads: Promise<unknown> = Promise.resolve();
@@ -166,8 +172,8 @@ function settingsOf(
   { config }: Loaded,
   policy: Settings['policy'],
   tokens: Tokens,
-  routes: readonly Route[],
-): Settings {
+  routes: readonly ManagedRoute[],
+): ManagedSettings {
   const endpoints = routes.map((route) => {
     const { scopes = [], refusals = 'http' } = config.upstreams[route.name] ?? {};
     return directEndpoint(route, {

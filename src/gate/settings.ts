@@ -9,7 +9,7 @@ import type { Limits, RouteOptions } from './options.ts';
 /** One upstream, and what the gate holds its messages to. */
 export interface Route extends Pick<RouteOptions, 'roots'> {
   readonly name: string;
-  readonly upstream: Upstream;
+  readonly upstream: Pick<Upstream, 'identity' | 'transport' | 'credentialsFor' | 'rejected'>;
   /** Absent unless the upstream is in the lock file. */
   readonly pins: Pins | undefined;
 }
@@ -37,7 +37,7 @@ export interface Settings {
   readonly routes: ReadonlyMap<string, Route>;
   readonly origins: ReadonlySet<string>;
   readonly issuers: readonly string[];
-  readonly tokens: Tokens;
+  readonly tokens: Pick<Tokens, 'verify' | 'personKey'>;
   readonly limits: Limits;
   readonly auditArguments: AuditArguments;
 }

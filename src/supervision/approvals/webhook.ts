@@ -1,10 +1,9 @@
 import { createHmac } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { request } from 'undici';
 import { waitAtMost } from '../../core/async/wait.ts';
 import { SECOND } from '../../core/clock.ts';
 import { describeError } from '../../core/log.ts';
-import { HttpClient } from '../../net/connections.ts';
+import type { HttpClient } from '../../net/connections.ts';
 import type { ApprovalEvent, Context } from '../context.ts';
 import type { WebhookOptions } from '../options.ts';
 import type { Approval } from './approval-records.ts';
@@ -20,7 +19,8 @@ const SLACK = { interval: SECOND, noticesPerMessage: 20 };
 
 /** Posts approval events one request at a time, and so in order. No call waits for a delivery. */
 export class Webhook {
-  readonly #http = new HttpClient();
+  /** Loaded at the first delivery, since undici alone takes 20 MB. */
+  #http: HttpClient | undefined;
   /** A notice stays here until its delivery has ended. */
   readonly #waiting: Notice[] = [];
   readonly #closing = new AbortController();
@@ -44,7 +44,7 @@ export class Webhook {
     this.#closing.abort();
     const notices = this.#waiting.splice(0).length;
     if (notices > 0) this.#context.log.warn({ notices }, 'the approval webhook was not told of all events');
-    await this.#http.close();
+    await this.#http?.close();
   }
 
   async #sendAll(): Promise<void> {
@@ -95,6 +95,8 @@ export class Webhook {
     const timestamp = String(Math.floor(now / SECOND));
     const signature = secret && createHmac('sha256', secret).update(`${timestamp}.${body}`).digest('hex');
     try {
+      const { request } = await import('undici');
+      this.#http ??= new (await import('../../net/connections.ts')).HttpClient();
       const answer = await request(url, {
         method: 'POST',
         headers: {
