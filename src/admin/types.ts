@@ -34,8 +34,9 @@ export interface SignInOffer {
 }
 
 /** `Arguments` is `string` where they were asked for as text. */
-export interface ApprovalView<Arguments = JsonObject> extends Omit<PendingApproval, 'arguments'> {
+export interface ApprovalView<Arguments = JsonObject> extends Omit<PendingApproval, 'arguments' | 'meta'> {
   readonly arguments: Arguments | undefined;
+  readonly meta: Arguments | undefined;
 }
 
 export interface Halt {

@@ -17,6 +17,8 @@ export interface Session {
   /** The upstream's own session id. It is a secret. */
   readonly id: string;
   readonly expiresAt: number;
+  /** What the client called itself in `initialize`. */
+  readonly clientName?: string | undefined;
 }
 
 /** What an `input_required` retry brings back from the call that it continues. */

@@ -1,4 +1,4 @@
-import { ROOT_CONTEXT, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
+import { defaultTextMapSetter, ROOT_CONTEXT, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
 import type { Attributes, Span, TextMapGetter } from '@opentelemetry/api';
 import { getNumberFromEnv, getStringFromEnv, W3CTraceContextPropagator } from '@opentelemetry/core';
 import { OTLPTraceExporter as JsonExporter } from '@opentelemetry/exporter-trace-otlp-http';
@@ -6,7 +6,9 @@ import { OTLPTraceExporter as ProtobufExporter } from '@opentelemetry/exporter-t
 import * as resources from '@opentelemetry/resources';
 import * as sdk from '@opentelemetry/sdk-trace';
 import { isObject } from '../core/json.ts';
+import type { Json } from '../core/json.ts';
 import type { Log } from '../core/log.ts';
+import { JsonEdits } from '../mcp/json/edit.ts';
 import type { CallSpan, TracedCall, Tracer } from './tracing.ts';
 
 const NAME_ATTRIBUTE = {
@@ -66,6 +68,7 @@ export function createTracer(protocol: 'http/protobuf' | 'http/json', log: Log):
           { kind: SpanKind.SERVER, attributes: attributesOf(call) },
           parent,
         ),
+        meta,
       );
     },
     close: () => provider.shutdown(),
@@ -99,11 +102,9 @@ function attributesOf({ message, capability, headers, upstream, principal }: Tra
   };
 }
 
-function spanOf(span: Span): CallSpan {
-  const headers: string[] = [];
-  propagator.inject(trace.setSpan(ROOT_CONTEXT, span), headers, {
-    set: (list: string[], name, value) => list.push(name, value),
-  });
+function spanOf(span: Span, meta: Json | undefined): CallSpan {
+  const carrier: Record<string, string> = {};
+  propagator.inject(trace.setSpan(ROOT_CONTEXT, span), carrier, defaultTextMapSetter);
   const end: CallSpan['end'] = (failure, code) => {
     if (code !== undefined) span.setAttribute('rpc.response.status_code', `${code}`);
     if (failure)
@@ -113,7 +114,16 @@ function spanOf(span: Span): CallSpan {
     span.end();
   };
   return {
-    headers,
+    headers: Object.entries(carrier).flat(),
+    withContext(body) {
+      const edits = new JsonEdits();
+      if (meta === undefined || meta === null) edits.set(['params', '_meta'], carrier);
+      else if (isObject(meta)) {
+        edits.remove(['params', '_meta', 'tracestate']);
+        for (const [name, value] of Object.entries(carrier)) edits.set(['params', '_meta', name], value);
+      }
+      return Buffer.from(edits.applyTo(body.toString()));
+    },
     end,
     refuse(reason) {
       span.addEvent('guard.tool_denied', { 'gatehouse.reason': reason });

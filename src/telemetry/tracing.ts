@@ -16,6 +16,8 @@ export interface TracedCall {
 export interface CallSpan {
   /** The trace context for the upstream: names and values in turn. */
   readonly headers: readonly string[];
+  /** The call's body with the same context in `params._meta`, where the conventions for MCP carry it. */
+  withContext(body: Buffer): Buffer;
   /** `code` is that of the upstream's JSON-RPC error. */
   end(failure: string | undefined, code?: number): void;
   refuse(reason: Reason): void;

@@ -51,6 +51,8 @@ test('the attempt is on disk before the upstream hears of the call, and one outc
     email: 'alice@acme.test',
     domain: 'acme.test',
     client: 'agent',
+    roles: ['editor', 'reader'],
+    tokenId: text,
     upstream: 'cases',
     kind: 'tool',
     capability: 'update_case',

@@ -56,6 +56,7 @@ test('without OTEL variables, trace context is only carried', async () => {
   const { bob, upstream } = await startGateway();
   await bob.call('list_cases', {}, { traceparent });
   expect(upstream.last.headers.traceparent).toBe(traceparent);
+  expect(upstream.last.message.params._meta).toBeUndefined();
 });
 
 async function serveTraced(variables) {
@@ -136,4 +137,26 @@ test('a sampler that is not parent-based overrules the client', async () => {
   await running.stop();
   expect(spans).toEqual([]);
   expect(upstream.last.headers.traceparent).toMatch(new RegExp(`^00-${TRACE}-\\w+-00$`));
+});
+
+test('with tracing on, the upstream also gets the span’s context in _meta, and no other byte changes', async () => {
+  const { bob, upstream, running, spans } = await serveTraced();
+  const send = async (meta, headers) => {
+    const start = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"list_cases","arguments":{"n":12345678901234567890.0}`;
+    await bob.post(`${start}${meta}}}`, headers);
+    expect(upstream.last.body.startsWith(start)).toBe(true);
+    return upstream.last.message.params._meta;
+  };
+  const sent = [
+    await send('', { traceparent, tracestate: 'acme=1' }),
+    await send(`,"_meta":{"traceparent":"${traceparent}","tracestate":"acme=2","tenant":"A"}`),
+    await send(',"_meta":{"tracestate":"of=nothing"}', { traceparent }),
+  ];
+  await running.stop();
+  const [first, second, third] = spans.map(({ spanId }) => `00-${TRACE}-${spanId}-01`);
+  expect(sent).toEqual([
+    { traceparent: first, tracestate: 'acme=1' },
+    { traceparent: second, tracestate: 'acme=2', tenant: 'A' },
+    { traceparent: third },
+  ]);
 });

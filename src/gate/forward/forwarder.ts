@@ -61,7 +61,11 @@ export class Forwarder {
     const relay = new Relay(request, call, this.#parts);
     request.forwarded(relay, call !== undefined || expectsAnswer(message));
     const exchange = route.upstream.transport.send(
-      { verb: incoming.verb, body, listens: intent.method.listens ?? false },
+      {
+        verb: incoming.verb,
+        body: (body && attempt?.span?.withContext(body)) ?? body,
+        listens: intent.method.listens ?? false,
+      },
       {
         sender: senderOf(context),
         headers: headersFor(context, taskId, own),

@@ -4,7 +4,7 @@ import type { Session } from '../../supervision/supervision.ts';
 import type { AnswerHead, Exchange, Sink } from '../../upstream/transports/transport.ts';
 import type { Filtered } from '../filter/filter.ts';
 import type { ListCache } from '../filter/list-cache.ts';
-import { headerOf, isStateless, senderOf } from '../request/context.ts';
+import { clientNameOf, headerOf, isStateless, senderOf } from '../request/context.ts';
 import type { InFlightRequest, RelayHandle } from '../request/in-flight-request.ts';
 import type { CallNote, Seals } from '../seals/seals.ts';
 import type { GateServices } from '../services.ts';
@@ -159,7 +159,7 @@ export class Relay implements Sink, RelayHandle {
     if (session && ended) services.supervision.close(access, session);
     if (given === undefined || !succeeded || isStateless(context)) return undefined;
     if (given === session?.id) return headerOf(context, 'mcp-session-id');
-    this.#session = services.supervision.open(access, given);
+    this.#session = { ...services.supervision.open(access, given), clientName: clientNameOf(context) };
     return seals.sealSession(access, this.#session);
   }
 }

@@ -1,6 +1,6 @@
-import type { AttemptEntry, AuditEntry, Outcome } from '../../core/audit-entry.ts';
+import type { AttemptEntry, Outcome } from '../../core/audit-entry.ts';
 import { capabilityLabel } from '../../core/capability.ts';
-import { MINUTE, SECOND } from '../../core/clock.ts';
+import { MINUTE } from '../../core/clock.ts';
 import { describeError } from '../../core/log.ts';
 import { macWith } from '../../core/mac.ts';
 import type { Actor } from '../../core/principal.ts';
@@ -15,6 +15,7 @@ import { LiveNote } from '../seals/seals.ts';
 import type { CallNote } from '../seals/seals.ts';
 import type { GateServices } from '../services.ts';
 import type { Endpoint } from '../settings.ts';
+import { DenialCounts } from './denial-counts.ts';
 import { Entries } from './entries.ts';
 
 /** A call whose `attempt` is on record. It gets exactly one outcome. */
@@ -37,7 +38,6 @@ const AUDIT_UNAVAILABLE = new Refusal(
 );
 const HOOK_DENIED = new Refusal('hook_denied', 'the gateway refused this call.');
 
-const COUNT_INTERVAL = 5 * SECOND;
 /** A client that means to resume a stream does so within seconds. */
 const RESUMPTION_WAIT = MINUTE;
 
@@ -46,18 +46,18 @@ export class DecisionRecorder {
   readonly #services: GateServices;
   readonly #entries: Entries;
   readonly #detached = new Map<string, { attempt: Attempt; timer: NodeJS.Timeout }>();
-  readonly #counts = new Map<string, AuditEntry>();
-  readonly #timer = setInterval(() => this.#writeCounts(), COUNT_INTERVAL).unref();
+  readonly #counts: DenialCounts;
 
   constructor(services: GateServices) {
     this.#services = services;
+    this.#counts = new DenialCounts(services);
     this.#entries = new Entries(macWith(services.keyring.keys('arguments digest')[0]));
   }
 
   /** Anyone can send a request without a good token, so these are only counted. */
   rejectUnauthenticated(incoming: IncomingRequest, endpoint: Endpoint, refusal: Refusal): void {
     this.#services.metrics.decision(endpoint.name, refusal.reason);
-    this.#count(endpoint.name, refusal);
+    this.#counts.add(endpoint.name, refusal);
     answerRefusal({ incoming, endpoint }, refusal);
   }
 
@@ -71,13 +71,13 @@ export class DecisionRecorder {
       if (onDecision) await this.#announce(context, refusal);
       if (hasAttempt) return;
       if (!audit.healthy || !lease.mayRecordDenial())
-        return this.#count(route.name, refusal, access.principal, run);
+        return this.#counts.add(route.name, refusal, access.principal, run);
       const entry = this.#entries.denial(context, refusal);
       supervision.recordCall(entry);
       await audit.append(entry);
     } catch (error) {
       log.error({ upstream: route.name, error: describeError(error) }, 'a refusal was only counted');
-      this.#count(route.name, refusal, access.principal, run);
+      this.#counts.add(route.name, refusal, access.principal, run);
     }
   }
 
@@ -137,9 +137,8 @@ export class DecisionRecorder {
   }
 
   close(): void {
-    clearInterval(this.#timer);
     for (const callId of this.#detached.keys()) this.#giveUp(callId);
-    this.#writeCounts();
+    this.#counts.close();
   }
 
   #giveUp(callId: string): void {
@@ -178,30 +177,5 @@ export class DecisionRecorder {
       this.#services.log.warn({ error: describeError(error) }, 'onDecision rejected');
       return false;
     }
-  }
-
-  #count(upstream: string, { reason }: Refusal, actor?: Actor, run?: string): void {
-    const { issuer, sub, email, client } = actor ?? {};
-    const key = `${upstream} ${reason} ${issuer} ${sub}`;
-    const count = (this.#counts.get(key)?.count ?? 0) + 1;
-    this.#counts.set(key, {
-      event: 'denied',
-      run: run || undefined,
-      issuer,
-      sub,
-      email,
-      client,
-      upstream,
-      reason,
-      count,
-    });
-  }
-
-  #writeCounts(): void {
-    for (const entry of this.#counts.values()) {
-      void this.#services.audit.append(entry);
-      this.#services.supervision.recordCall(entry);
-    }
-    this.#counts.clear();
   }
 }

@@ -8,7 +8,7 @@ import { recordingOf } from '../../policy/evaluate/evaluate.ts';
 import type { AuthorizedCall } from '../../policy/evaluate/evaluate.ts';
 import { NO_REQUIREMENT } from '../../policy/compile/capability-table.ts';
 import type { Obligations } from '../../policy/evaluate/obligations.ts';
-import { argumentsOf } from '../request/context.ts';
+import { argumentsOf, clientNameOf } from '../request/context.ts';
 import type { RequestContext } from '../request/context.ts';
 
 /** A caller chooses a denial's names and arguments, and can be denied at will, so a record keeps only so much. */
@@ -29,7 +29,7 @@ export class Entries {
     obligations: Obligations,
     approvedBy: Actor | undefined,
   ): AttemptEntry {
-    const { issuer, sub, email, domain, client } = context.access.principal;
+    const { issuer, sub, email, domain, client, roles } = context.access.principal;
     const { digest, text } = this.#arguments(context, call, obligations);
     return {
       event: 'attempt',
@@ -40,6 +40,9 @@ export class Entries {
       email,
       domain,
       client,
+      clientName: clientNameOf(context),
+      roles,
+      tokenId: context.token.identity.tokenId,
       upstream: context.route.name,
       kind: call.capability.kind,
       capability: capabilityLabel(call.capability),
@@ -53,7 +56,7 @@ export class Entries {
 
   denial(denied: RequestContext, refusal: Refusal): AuditEntry {
     const { access, route, message, run } = denied;
-    const { issuer, sub, email, domain, client } = access.principal;
+    const { issuer, sub, email, domain, client, roles } = access.principal;
     const { detail, decidedBy, capability = denied.intent.capabilities[0] } = refusal.particulars;
     const requirement = capability && access.tables[capability.kind].requirementOf(capability);
     const declared = typeof requirement === 'object' ? requirement : undefined;
@@ -76,6 +79,9 @@ export class Entries {
       email,
       domain,
       client,
+      clientName: clientNameOf(denied),
+      roles,
+      tokenId: denied.token.identity.tokenId,
       upstream: route.name,
       method: message?.method?.slice(0, MAX_NAME),
       kind: capability?.kind,

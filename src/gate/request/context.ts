@@ -1,6 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { KINDS } from '../../core/capability.ts';
-import { isObject } from '../../core/json.ts';
+import { isObject, valueAt } from '../../core/json.ts';
 import type { JsonObject } from '../../core/json.ts';
 import type { Actor } from '../../core/principal.ts';
 import type { Refusal } from '../../core/refusal.ts';
@@ -64,6 +64,19 @@ export const expectsAnswer = (message: Message | undefined) =>
 export function argumentsOf({ message }: RequestContext): JsonObject {
   const args = message?.params.arguments;
   return isObject(args) ? args : {};
+}
+
+const MAX_CLIENT_NAME = 64;
+const NAME_AT_INITIALIZE = ['clientInfo', 'name'];
+const NAME_IN_META = ['_meta', 'io.modelcontextprotocol/clientInfo', 'name'];
+
+/** What the client calls itself, in this request or when it opened its session. Nobody has verified it. */
+export function clientNameOf({ message, session }: RequestContext): string | undefined {
+  const name = valueAt(message?.params, message?.method === 'initialize' ? NAME_AT_INITIALIZE : NAME_IN_META);
+  return (
+    session?.clientName ??
+    (typeof name === 'string' ? name.slice(0, MAX_CLIENT_NAME).toWellFormed() : undefined)
+  );
 }
 
 /** The same request under other settings. `undefined` if a reload has removed or moved its upstream. */
