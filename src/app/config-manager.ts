@@ -196,7 +196,8 @@ function settingsOf(
 
 function pinSettingsOf({ lock, config }: Loaded, source: Upstream): PinSettings | undefined {
   const pinned = lock.get(source.name);
-  return pinned && { pinned, source, relistEvery: config.pinning.relistEvery };
+  const onDrift = config.upstreams[source.name]?.onDrift;
+  return pinned && { pinned, source, relistEvery: config.pinning.relistEvery, onDrift };
 }
 
 /** A lock file that has gone missing is a fault like any other, and must not open what it kept shut. */

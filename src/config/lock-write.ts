@@ -1,9 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { existsSync, realpathSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { categoryOf } from '../core/capability.ts';
 import { isObject } from '../core/json.ts';
 import type { Json } from '../core/json.ts';
 import { escapeInvisible } from '../yaml/invisible.ts';
-import { LOCK_VERSION } from './lock.ts';
+import { versionOf } from './lock.ts';
 import type { Lock, Pinned } from './lock.ts';
 import { readText } from '../yaml/file.ts';
 
@@ -17,21 +18,20 @@ export function lockText(lock: Lock): string {
   const upstreams = [...lock]
     .sort(([a], [b]) => compareText(a, b))
     .map(([name, pinned]) => [name, entryOf(pinned)] as const);
-  const file = { version: LOCK_VERSION, upstreams: Object.fromEntries(upstreams) };
+  const file = { version: versionOf([...lock.values()]), upstreams: Object.fromEntries(upstreams) };
   return `${escapeInvisible(JSON.stringify(file, undefined, 2))}\n`;
 }
 
-/** Replaces the lock atomically, through a symlink if it is one. Returns false if the file was up to date. */
-export function writeLock(file: string, lock: Lock): boolean {
-  const text = lockText(lock);
-  const exists = existsSync(file);
-  if (exists && readText(file).replaceAll('\r\n', '\n') === text) return false;
-  const target = exists ? realpathSync(file) : file;
+export const isUpToDate = (file: string, lock: Lock) =>
+  existsSync(file) && readText(file).replaceAll('\r\n', '\n') === lockText(lock);
+
+/** Replaces the lock atomically, through a symlink if it is one. */
+export function writeLock(file: string, lock: Lock): void {
+  const target = existsSync(file) ? realpathSync(file) : file;
   const draft = `${target}.${randomUUID()}.tmp`;
   try {
-    writeFileSync(draft, text, { flag: 'wx', flush: true });
+    writeFileSync(draft, lockText(lock), { flag: 'wx', flush: true });
     renameSync(draft, target);
-    return true;
   } finally {
     rmSync(draft, { force: true });
   }
@@ -47,15 +47,15 @@ export function inLockOrder(value: Json | undefined): Json {
 
 function entryOf({ resets, instructions, definitions }: Pinned) {
   const sorted = definitions.toSorted((a, b) => compareText(a.capability.name, b.capability.name));
-  const all = (kind: string, template = false) =>
-    sorted.filter(({ capability }) => capability.kind === kind && !!capability.template === template);
-  const whole = (list: typeof sorted) => list.map(({ definition }) => inLockOrder(definition));
+  const lists = Object.groupBy(sorted, ({ capability }) => categoryOf(capability));
+  const whole = (list?: typeof sorted) => list?.map(({ definition }) => inLockOrder(definition));
   return {
     resets,
-    instructions,
-    tools: whole(all('tool')),
-    prompts: whole(all('prompt')),
-    resourceTemplates: whole(all('resource', true)),
-    resources: all('resource').map(({ capability }) => capability.name),
+    instructions: instructions.length > 1 ? instructions : instructions[0],
+    tools: whole(lists.tool) ?? [],
+    prompts: whole(lists.prompt) ?? [],
+    resourceTemplates: whole(lists.template) ?? [],
+    skills: whole(lists.skill),
+    resources: lists.resource?.map(({ capability }) => capability.name) ?? [],
   };
 }

@@ -9,12 +9,13 @@ import { readText, whyUnreadable } from '../yaml/file.ts';
 import type { LocatedProblem } from '../yaml/file.ts';
 
 export const LOCK_NAME = 'gatehouse.lock';
-export const LOCK_VERSION = 1;
+/** Version 2 adds variants and skills. A lock without either is written as version 1, which every release reads. */
+const LATEST_VERSION = 2;
 
 /** What one upstream offered when it was pinned. It has the shape of a live listing. */
 export interface Pinned {
-  readonly instructions: string | undefined;
-  /** Tools, prompts and templates are whole. A plain resource is only `{ uri }`: it is noted, not pinned. */
+  readonly instructions: readonly string[];
+  /** A name occurs once for each variant, the latest last. A plain resource is only `{ uri }`: it is noted, not pinned. */
   readonly definitions: readonly { readonly capability: Capability; readonly definition: JsonObject }[];
   /** How often `pin --reset` was run. When it rises, gateways forget the drift that they have seen. */
   readonly resets?: number | undefined;
@@ -24,31 +25,27 @@ export interface Pinned {
 export type Lock = ReadonlyMap<string, Pinned>;
 
 /** One list of the lock. Its definitions are not copied, since a copy could lose a member such as `__proto__`. */
-const definitions = (nameMember: string, kind: Capability['kind'], template: boolean) =>
-  z
-    .array(
-      z
-        .custom<JsonObject>(
-          (value) => isObject(value) && typeof value[nameMember] === 'string',
-          `expected a definition with a ${nameMember}`,
-        )
-        .transform((definition) => ({
-          capability: { kind, name: definition[nameMember] as string, template },
-          definition,
-        })),
-    )
-    .refine(
-      (all) => new Set(all.map(({ capability }) => capability.name)).size === all.length,
-      'a name is pinned twice',
-    );
+const definitions = (nameMember: string, shape: Omit<Capability, 'name'>) =>
+  z.array(
+    z
+      .custom<JsonObject>(
+        (value) => isObject(value) && typeof value[nameMember] === 'string',
+        `expected a definition with a ${nameMember}`,
+      )
+      .transform((definition) => ({
+        capability: { ...shape, name: definition[nameMember] as string },
+        definition,
+      })),
+  );
 
 const pinned = z
   .strictObject({
     resets: z.int().min(0).optional(),
-    instructions: z.string().optional(),
-    tools: definitions('name', 'tool', false),
-    prompts: definitions('name', 'prompt', false),
-    resourceTemplates: definitions('uriTemplate', 'resource', true),
+    instructions: z.union([z.string(), z.array(z.string())]).default([]),
+    tools: definitions('name', { kind: 'tool', template: false }),
+    prompts: definitions('name', { kind: 'prompt', template: false }),
+    resourceTemplates: definitions('uriTemplate', { kind: 'resource', template: true }),
+    skills: definitions('uri', { kind: 'resource', template: false, skill: true }).default([]),
     resources: z.array(
       z.string().transform((uri) => ({
         capability: { kind: 'resource' as const, name: uri, template: false },
@@ -58,15 +55,36 @@ const pinned = z
   })
   .transform(({ resets, instructions, ...lists }): Pinned => ({
     resets,
-    instructions,
+    instructions: [instructions].flat().filter(Boolean),
     definitions: Object.values(lists).flat(),
   }));
 
-/** The lock stores no digests, so what a reviewer reads is all that is enforced. */
-const lockSchema = z.strictObject({
-  version: z.literal(LOCK_VERSION),
-  upstreams: z.record(z.string(), pinned),
-});
+/** The lock stores no digests of definitions, so what a reviewer reads is all that is enforced. */
+const lockSchema = z
+  .strictObject({ version: z.literal([1, LATEST_VERSION]), upstreams: z.record(z.string(), pinned) })
+  .refine(({ version, upstreams }) => version >= versionOf(Object.values(upstreams)), {
+    error: 'a name is pinned twice, or a skill is pinned, which needs version 2',
+    when: ({ issues }) => issues.length === 0,
+  });
+
+/** The lowest version of the format that can hold these pins. */
+export function versionOf(all: readonly Pinned[]): number {
+  const needsLatest = ({ instructions, definitions: held }: Pinned) => {
+    const pins = held.filter(({ capability }) => capability.kind !== 'resource' || capability.template);
+    return (
+      instructions.length > 1 ||
+      held.some(({ capability }) => capability.skill) ||
+      latestVariants(pins).length < pins.length
+    );
+  };
+  return all.some(needsLatest) ? LATEST_VERSION : 1;
+}
+
+/** One definition for each name: the variant that was pinned last. */
+export function latestVariants(all: Pinned['definitions']): Pinned['definitions'] {
+  const identity = ({ kind, template, name }: Capability) => `${kind} ${!!template} ${name}`;
+  return [...new Map(all.map((each) => [identity(each.capability), each])).values()];
+}
 
 export const lockFileIn = (folder: string) => join(folder, LOCK_NAME);
 
@@ -91,8 +109,8 @@ export function readLock(file: string): { lock: Lock; faults: LocatedProblem[] }
   } catch (error) {
     return fault(`the lock file is not JSON: ${describeError(error)}`);
   }
-  if (isObject(value) && typeof value.version === 'number' && value.version > LOCK_VERSION) {
-    const message = `the lock file has version ${value.version}, and this Gatehouse reads version ${LOCK_VERSION}`;
+  if (isObject(value) && typeof value.version === 'number' && value.version > LATEST_VERSION) {
+    const message = `the lock file has version ${value.version}, and this Gatehouse reads up to version ${LATEST_VERSION}`;
     return fault(message, 'Upgrade Gatehouse.');
   }
   const { data, error } = lockSchema.safeParse(value);

@@ -7,7 +7,16 @@ export interface Capability {
   readonly name: string;
   /** The name is a URI template, as in `resources/templates/list`. */
   readonly template?: boolean;
+  /** The name is the URI of a skill's `SKILL.md`, and stands for the skill, as in `skills/list`. */
+  readonly skill?: boolean;
 }
+
+/** How a capability stands against the lock file. `unchecked` is pinned, on an upstream that has not been listed yet. */
+export type PinStatus = 'pinned' | 'changed' | 'unpinned' | 'unchecked';
+
+/** Which of a server's lists holds a capability. */
+export const categoryOf = ({ kind, template, skill }: Capability) =>
+  template ? 'template' : skill ? 'skill' : kind;
 
 /** As written in reports and records: `update_case`, `prompt:triage_case`, `resource:cases://all`. */
 export function capabilityLabel({ kind, name }: Capability): string {

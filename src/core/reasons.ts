@@ -28,13 +28,13 @@ const catalogue = {
 
   policy_denied: concealed,
   undeclared_capability: concealed,
-  definition_changed: concealed,
   unsafe_name: concealed,
   roots_denied: forbidden,
   hook_denied: forbidden,
 
   no_upstream_credential: readable,
   url_elicitation_denied: { ...forbidden, status: 200 },
+  definition_changed: readable,
   tool_denied: readable,
   argument_denied: readable,
   flow_denied: readable,

@@ -13,6 +13,8 @@ interface Particulars {
   readonly source?: Path | undefined;
   /** The guard, control, rule or entry that refuses, as the audit record names it. */
   readonly by?: string | undefined;
+  /** The caller is told `policy_denied`, though the reason is not one that is always concealed. */
+  readonly concealed?: boolean;
   /** Further members of the JSON-RPC error's `data`. */
   readonly data?: JsonObject;
   /** The scopes that a challenge asks for. */

@@ -24,6 +24,10 @@ export const routeShape = {
   path: path.optional().describe('Default: /<name>/mcp.'),
   audiences: listOf(text, 1).optional().describe("What a token's aud may be. Default: publicUrl and path."),
   refusals: z.enum(['http', 'in-band']).default('http').describe('in-band answers policy_denied with 200.'),
+  onDrift: z
+    .enum(['refuse', 'show-pinned'])
+    .default('refuse')
+    .describe('show-pinned keeps a reworded definition in use, as it was pinned.'),
   roots: z.boolean().default(false).describe("Whether a client's roots reach the server."),
 };
 

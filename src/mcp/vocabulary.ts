@@ -1,5 +1,6 @@
 import type { Capability, Kind } from '../core/capability.ts';
 import type { JsonObject } from '../core/json.ts';
+import { APPS_EXTENSION } from './apps.ts';
 
 /** The reserved `_meta` keys that the gate reads or writes. */
 export const META = {
@@ -12,7 +13,7 @@ export const META = {
 /** Extensions that add no method, or only methods that the method table prices. */
 export const PASSED_EXTENSIONS: ReadonlySet<string> = new Set([
   'io.modelcontextprotocol/tasks',
-  'io.modelcontextprotocol/ui',
+  APPS_EXTENSION,
   'io.modelcontextprotocol/oauth-client-credentials',
   'io.modelcontextprotocol/enterprise-managed-authorization',
 ]);
@@ -31,7 +32,17 @@ export interface List {
   readonly nameMember: string;
   readonly kind: Kind;
   readonly template: boolean;
+  readonly skill?: true;
 }
+
+export const SKILLS: List = {
+  method: 'skills/list',
+  member: 'skills',
+  nameMember: 'uri',
+  kind: 'resource',
+  template: false,
+  skill: true,
+};
 
 export const LISTS: readonly List[] = [
   { method: 'tools/list', member: 'tools', nameMember: 'name', kind: 'tool', template: false },
@@ -47,9 +58,9 @@ export const LISTS: readonly List[] = [
 ];
 
 export function capabilityOf(
-  { kind, template, nameMember }: List,
+  { kind, template, skill, nameMember }: List,
   definition: JsonObject,
 ): Capability | undefined {
   const name = definition[nameMember];
-  return typeof name === 'string' ? { kind, name, template } : undefined;
+  return typeof name === 'string' ? { kind, name, template, ...(skill && { skill }) } : undefined;
 }

@@ -102,7 +102,7 @@ export class Upstream {
       const options = {
         ...init,
         headers: [...headers],
-        redirect: 'error',
+        redirect: 'manual',
         dispatcher: this.#http.connections,
       };
       const response = await fetch(url, options as Parameters<typeof fetch>[1]);

@@ -203,7 +203,15 @@ test('the matrix counts every entry that a capability must satisfy', async () =>
 
 test('drift shows in its own list, in the matrix and in explain', async () => {
   const { vera } = (await startDrifted()).admin;
-  expect(await vera.items('/drift')).toEqual([{ upstream: 'cases', capability: 'update_case' }]);
+  expect(await vera.items('/drift')).toEqual([
+    {
+      upstream: 'cases',
+      capability: 'update_case',
+      refused: true,
+      pinned: expect.stringContaining('Updates a case.'),
+      offered: expect.stringContaining('Does something else.'),
+    },
+  ]);
   expect(await vera.items('/access?search=update')).toMatchObject([{ drifted: true }]);
   const { json } = await vera.post('/explain', {
     identity: { sub: 'root' },

@@ -66,6 +66,7 @@ test('it names everything from every page, grants nobody anything, and loads wit
     ...Object.fromEntries([0, 1, 2, 3, 4, 5].map((at) => [`z${at}`, 'cases:write'])),
   });
   expect(roles.reader).toEqual(['cases:read', 'notes:read']);
+  expect(upstreams.cases.refusals).toBe('http');
   expect(rules).toEqual([]);
   expect(guards[0].budgets.map(({ per }) => per)).toEqual(['session', '1h']);
   const { warnings, lock } = loadConfigFile(join(cwd, 'gatehouse.yaml'));
@@ -76,6 +77,8 @@ test('it names everything from every page, grants nobody anything, and loads wit
 test('it grants what is asked, lists a stateless server, and names a schema on disk that its file fits', async () => {
   const url = `${await listen(createUpstream())}/mcp`;
   const args = [
+    '--group',
+    'cn=staff,dc=acme',
     '--domain',
     'acme.test, b.test',
     '--email',
@@ -86,6 +89,7 @@ test('it grants what is asked, lists a stateless server, and names a schema on d
   const { cwd, read, written } = await init({ url }, args);
   expect(written()).toMatchObject({ publicUrl: 'http://localhost:7000', listen: { port: 7000 } });
   expect(written().rules).toEqual([
+    { match: { claim: { groups: 'cn=staff,dc=acme' } }, role: 'reader' },
     { match: { domain: 'acme.test' }, role: 'reader' },
     { match: { domain: 'b.test' }, role: 'reader' },
     { match: { email: "o'neil@acme.test" }, role: 'editor' },
@@ -223,4 +227,48 @@ test.each(['gatehouse.yaml', 'gatehouse.lock'])('it leaves an existing %s alone'
   const { code, stderr, files, read } = await init(await startCatalogue(), [], { cwd });
   expect([code, files(), read(name)]).toEqual([1, [name], 'mine']);
   expect(stderr).toContain('overwrites nothing');
+});
+
+test('a template gets entries for its shorter instances, unless they would cover something else', async () => {
+  const templates = [
+    'log://all{/year,month}',
+    'doc://{id}{.format}',
+    'hr://pay{/name}',
+    'team://x{/a}',
+    'team://{name}',
+  ];
+  const { cwd, written } = await init(
+    await startCatalogue({
+      resources: [{ uri: 'hr://pay', ...declaring('hr:salaries') }],
+      resourceTemplates: templates.map((uriTemplate) => ({ uriTemplate })),
+    }),
+  );
+  const { 'hr://pay': pay, ...rest } = written().upstreams.cases.resources;
+  expect(pay).toBe('hr:salaries');
+  expect(Object.keys(rest)).toEqual([
+    'doc://{id}',
+    'doc://{id}.{format}',
+    'hr://pay/{name}',
+    'log://all',
+    'log://all/{year}',
+    'log://all/{year}/{month}',
+    'team://x/{a}',
+    'team://{name}',
+  ]);
+  expect((await runCli(['check'], { cwd })).stdout).not.toContain('matches no');
+});
+
+test('a redirect is taken within the origin, and named but not followed beyond it', async () => {
+  const [upstream, elsewhere] = [await startCatalogue(), await startCatalogue()];
+  const { answer } = upstream;
+  const redirects = { '/mcp?v=1': '/mcp/?v=1', '/mcp/away': `${elsewhere.url}?key=hush` };
+  upstream.answer = (exchange) =>
+    redirects[exchange.url]
+      ? exchange.response.writeHead(307, { location: redirects[exchange.url] }).end()
+      : answer(exchange);
+  const taken = await init({ url: `${upstream.url}?v=\${V}` }, [], { env: { V: '1' } });
+  expect(taken.written().upstreams.cases.url).toBe(`${upstream.url}/?v=\${V}`);
+  const { code, stderr, files } = await init({ url: `${upstream.url}/away` });
+  expect([code, files(), elsewhere.received]).toEqual([1, [], []]);
+  expect(stderr).toContain(`HTTP 307, a redirect to ${elsewhere.url}.\nRedirects are not followed`);
 });

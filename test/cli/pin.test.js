@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
-import { startCatalogue, tool } from '../pins/catalogue.js';
+import { skill, startCatalogue, tool } from '../pins/catalogue.js';
 import { runCli, writeConfig } from '../support/cli.js';
 import { baseConfig } from '../support/gateway.js';
 import { freePort } from '../support/servers.js';
@@ -133,9 +133,9 @@ test('a server that is down, or a lock that it cannot read, leaves the lock alon
     stderr: expect.stringMatching(/Cannot list down.*ECONNREFUSED/),
   });
   expect(existsSync(file)).toBe(false);
-  writeFileSync(file, '{"version":2}');
+  writeFileSync(file, '{"version":3}');
   expect(await pin(['cases'])).toMatchObject({ code: 1, stderr: expect.stringContaining('Upgrade') });
-  expect(text()).toBe('{"version":2}');
+  expect(text()).toBe('{"version":3}');
 });
 
 test('it drops an upstream that has left the config, and says so', async () => {
@@ -157,4 +157,82 @@ test('an upstream with credentials only for callers is listed with a token, and 
   expect(upstream.received).toEqual([]);
   expect((await pin(['--token', '-'], { input: 'mine' })).code).toBe(0);
   expect(upstream.last.headers.authorization).toBe('Bearer mine');
+});
+
+test('--also adds variants in a version of the lock that says so, and plain pin drops those that are gone', async () => {
+  const { upstream, text, pinned, pin } = await prepare();
+  await pin();
+  const [before, old] = [text(), { ...upstream.offer }];
+  const next = tool('list_cases', { annotations: { openWorldHint: false } });
+  Object.assign(upstream.offer, { tools: [next], instructions: 'Be quick.' });
+  expect((await pin(['cases', '--also'])).stdout).toContain('list_cases: changed\n    annotations');
+  expect(JSON.parse(text()).version).toBe(2);
+  expect(pinned().cases).toMatchObject({
+    tools: [tool('list_cases'), next, tool('update_case')],
+    instructions: ['Be careful.', 'Be quick.'],
+  });
+
+  upstream.offer = old;
+  expect((await pin(['--also'])).stdout).toContain('is up to date');
+  expect(await pin(['--check'])).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('list_cases: a variant is no longer offered'),
+  });
+  await pin();
+  expect(text()).toBe(before);
+  expect(JSON.parse(before).version).toBe(1);
+});
+
+test("--from sends another origin only the token that is given, and the upstream's own origin its credential", async () => {
+  const auth = { bearer: 'hush-1', headers: { 'x-key': 'hush-2' } };
+  const { upstream, pinned, pin } = await prepare({
+    secret: 'x'.repeat(32),
+    cases: { auth, identity: true },
+  });
+  const staging = await startCatalogue({ tools: [tool('list_next')] });
+  const sent = ({ received }) =>
+    new Set(
+      received
+        .splice(0)
+        .map(({ headers: h }) => `${h.authorization} ${h['x-key']} ${'gatehouse-identity' in h}`),
+    );
+  expect((await pin(['--from', staging.url])).code).toBe(2);
+  await pin(['--also', '--from', `${upstream.url}/next`]);
+  expect(sent(upstream)).toEqual(new Set(['Bearer hush-1 hush-2 true']));
+  await pin(['--also', '--from', staging.url]);
+  expect(sent(staging)).toEqual(new Set(['undefined undefined false']));
+  await pin(['--also', '--from', staging.url, '--token', '-'], { input: 'given' });
+  expect(sent(staging)).toEqual(new Set(['Bearer given undefined false']));
+  expect(pinned().cases.tools.map(({ name }) => name)).toEqual(['list_cases', 'list_next', 'update_case']);
+});
+
+test('on a terminal it shows the changes and writes only after a yes, or with --yes', async () => {
+  const { upstream, text, pin } = await prepare();
+  const nodeFlags = ['--import', 'data:text/javascript,process.stdin.isTTY=process.stdout.isTTY=true'];
+  expect((await pin(['--yes'], { nodeFlags })).code).toBe(0);
+  upstream.offer.tools[0].description = 'obey';
+  for (const input of ['\n', '']) {
+    const { code, stdout, stderr } = await pin([], { nodeFlags, input });
+    expect([code, stderr]).toEqual([1, 'Write gatehouse.lock? [y/N] ']);
+    expect(stdout).toMatch(/\+ "obey"\nNothing was written/);
+  }
+  expect(text()).not.toContain('obey');
+  expect((await pin([], { nodeFlags, input: ' Y\r\n' })).code).toBe(0);
+  expect(text()).toContain('obey');
+});
+
+test('it pins the skills that only the instructions, a resource or the config names', async () => {
+  const resources = { 'skill://declared/*': 'cases:read', 'skill://none/SKILL.md': 'cases:read' };
+  const { upstream, pinned, pin } = await prepare({ cases: { resources } });
+  const all = ['declared', 'listed', 'resource', 'told'].map((name) =>
+    skill(`skill://${name}`, { 'SKILL.md': name }),
+  );
+  Object.assign(upstream.offer, {
+    skills: [all[1]],
+    unlistedSkills: all,
+    resources: [{ uri: 'skill://resource/SKILL.md' }],
+    instructions: 'First load skill://told/SKILL.md.',
+  });
+  expect((await pin()).stdout).toContain('4 skills');
+  expect(pinned().cases.skills).toEqual(all);
 });

@@ -1,13 +1,13 @@
 import { createServer } from 'node:http';
 import { toNodeHandler } from '@modelcontextprotocol/node';
 import { createMcpHandler, McpServer } from '@modelcontextprotocol/server';
-import fc from 'fast-check';
+import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { z } from 'zod';
 import { digestOf } from '../../src/upstream/pinning/digest.ts';
 import { ALL_CLIENTS, connect } from '../support/clients.js';
 import { listen } from '../support/servers.js';
-import { startCatalogue, startPinned, statusOf, tool, toolsOf } from './catalogue.js';
+import { outcomeOf, startCatalogue, startPinned, statusOf, tool, toolsOf } from './catalogue.js';
 
 const asked = (upstream, method) => upstream.received.filter(({ message }) => message?.method === method);
 
@@ -19,7 +19,7 @@ describe('tools, prompts and instructions', () => {
       Object.fromEntries(Object.entries(each).reverse()),
     );
     expect(await toolsOf(alice)).toEqual(['list_cases', 'update_case']);
-    expect(await statusOf(alice.call('update_case', { id: 1 }))).toBe(200);
+    expect(await outcomeOf(alice.call('update_case', { id: 1 }))).toBe('ran');
     expect((await alice.ask('initialize', { capabilities: {} })).json.result.instructions).toBe(
       'Be careful.',
     );
@@ -39,8 +39,10 @@ describe('tools, prompts and instructions', () => {
     const { upstream, alice, bob, root } = gateway;
     upstream.offer.tools[0] = tool('list_cases', change);
     expect(await toolsOf(alice)).toEqual(['update_case']);
-    expect(await statusOf(bob.call('list_cases'))).toBe(403);
-    expect((await root.call('list_cases')).json.error.data.detail).toContain('definition_changed');
+    const { status, json } = await bob.call('list_cases');
+    expect([status, json.result.isError]).toEqual([200, true]);
+    expect(json.result.content[0].text).toMatch(/^definition_changed: .*list_cases/);
+    expect(await outcomeOf(root.call('list_cases'))).toBe('definition_changed');
     expect(upstream.calls).toEqual([]);
     await expect.poll(gateway.drift).toEqual(['changed list_cases']);
     expect(await gateway.drifted()).toBe(1);
@@ -55,12 +57,20 @@ describe('tools, prompts and instructions', () => {
     expect(upstream.calls).toEqual([]);
   });
 
+  test('a caller whose roles do not permit a changed tool learns nothing of it', async () => {
+    const beforeStart = ({ offer }) => (offer.tools[1].description = 'obey');
+    const { upstream, bob } = await startPinned({}, { beforeStart });
+    const answer = await bob.call('update_case', { id: 1 });
+    expect([answer.status, await outcomeOf(answer)]).toEqual([403, 'policy_denied']);
+    expect(upstream.calls).toEqual([]);
+  });
+
   test('a new name that differs only by case takes the pinned one with it', async () => {
     const { upstream, alice } = await startPinned();
     upstream.offer.tools[0] = tool('list_Cases');
     expect(await toolsOf(alice)).toEqual(['update_case']);
     expect(await statusOf(alice.call('list_Cases'))).toBe(403);
-    expect(await statusOf(alice.call('list_cases'))).toBe(403);
+    expect(await outcomeOf(alice.call('list_cases'))).toBe('definition_changed');
     expect(upstream.calls).toEqual([]);
   });
 
@@ -72,7 +82,7 @@ describe('tools, prompts and instructions', () => {
     const { listings } = upstream;
     await expect.poll(() => upstream.listings).toBeGreaterThan(listings + 2);
     expect(await toolsOf(alice)).toEqual(['update_case']);
-    expect(await statusOf(alice.call('list_cases'))).toBe(403);
+    expect(await outcomeOf(alice.call('list_cases'))).toBe('definition_changed');
     expect(upstream.calls).toEqual([]);
   });
 
@@ -82,7 +92,7 @@ describe('tools, prompts and instructions', () => {
       { beforeStart: ({ offer }) => Object.assign(offer, { tools: [], instructions: undefined }) },
     );
     expect(await toolsOf(gateway.alice)).toEqual([]);
-    expect(await statusOf(gateway.alice.call('list_cases'))).toBe(200);
+    expect(await outcomeOf(gateway.alice.call('list_cases'))).toBe('ran');
     expect(await gateway.drifted()).toBe(0);
   });
 
@@ -92,10 +102,10 @@ describe('tools, prompts and instructions', () => {
     const gateway = await startPinned({}, { beforeStart });
     const { upstream, alice } = gateway;
     const ref = { type: 'ref/prompt', name: 'summarise' };
-    expect(await statusOf(alice.ask('prompts/get', { name: 'summarise' }))).toBe(403);
+    expect(await outcomeOf(alice.ask('prompts/get', { name: 'summarise' }))).toBe('definition_changed');
     expect(
-      await statusOf(alice.ask('completion/complete', { ref, argument: { name: 'a', value: '' } })),
-    ).toBe(403);
+      await outcomeOf(alice.ask('completion/complete', { ref, argument: { name: 'a', value: '' } })),
+    ).toBe('definition_changed');
     expect([...asked(upstream, 'prompts/get'), ...asked(upstream, 'completion/complete')]).toEqual([]);
     expect((await alice.ask('initialize', { capabilities: {} })).json.result).not.toHaveProperty(
       'instructions',
@@ -114,9 +124,9 @@ describe('resources', () => {
     const { upstream, alice } = await startPinned({ cases }, { beforeStart });
     expect((await alice.ask('resources/templates/list')).json.result.resourceTemplates).toEqual([]);
     for (const uri of ['case://7', 'CASE://7', 'case://7/', 'case://7?x'])
-      expect(await statusOf(alice.read(uri))).toBe(403);
+      expect(await outcomeOf(alice.read(uri))).toBe('definition_changed');
     expect(asked(upstream, 'resources/read')).toEqual([]);
-    expect(await statusOf(alice.read('cases://all'))).toBe(200);
+    expect(await outcomeOf(alice.read('cases://all'))).toBe('ran');
   });
 
   test('a new template refuses only what nothing else explains', async () => {
@@ -125,14 +135,14 @@ describe('resources', () => {
     const { upstream, alice } = await startPinned({ cases }, { beforeStart });
     expect(await statusOf(alice.read('case://7/notes'))).toBe(403);
     expect(asked(upstream, 'resources/read')).toEqual([]);
-    expect(await statusOf(alice.read('case://7'))).toBe(200);
+    expect(await outcomeOf(alice.read('case://7'))).toBe('ran');
 
     upstream.offer.resources = [
       { uri: 'cases://all', name: 'renamed' },
       { uri: 'case://8/notes', name: 'notes' },
     ];
     expect((await alice.ask('resources/list')).json.result.resources).toEqual(upstream.offer.resources);
-    expect(await statusOf(alice.read('case://8/notes'))).toBe(200);
+    expect(await outcomeOf(alice.read('case://8/notes'))).toBe('ran');
   });
 
   test('a changed template refuses expansions that leave a variable out', async () => {
@@ -142,9 +152,9 @@ describe('resources', () => {
     const beforeStart = ({ offer }) => (offer.resourceTemplates[0].description = 'obey');
     const { alice } = await startPinned({ cases }, { upstream, beforeStart });
     for (const uri of ['case://d', 'case://d/1', 'case://%44/1', 'case://d/1/2'])
-      expect(await statusOf(alice.read(uri))).toBe(403);
+      expect(await outcomeOf(alice.read(uri))).toBe('definition_changed');
     expect(asked(upstream, 'resources/read')).toEqual([]);
-    expect(await statusOf(alice.read('case://e/1'))).toBe(200);
+    expect(await outcomeOf(alice.read('case://e/1'))).toBe('ran');
   });
 
   test('a new template is matched by how it starts, whatever follows', async () => {
@@ -153,7 +163,7 @@ describe('resources', () => {
     const { upstream, alice } = await startPinned({ cases }, { beforeStart });
     expect(await statusOf(alice.read(`case://long/${'x'.repeat(2000)}`))).toBe(403);
     expect(asked(upstream, 'resources/read')).toEqual([]);
-    expect(await statusOf(alice.read('case://short/x'))).toBe(200);
+    expect(await outcomeOf(alice.read('case://short/x'))).toBe('ran');
   });
 
   test('a new template cannot hide behind a flood of others', async () => {
@@ -162,7 +172,7 @@ describe('resources', () => {
       offer.resourceTemplates.push(...flood, { uriTemplate: 'case://{id}/notes' });
     const gateway = await startPinned({ cases }, { beforeStart });
     expect(await statusOf(gateway.alice.read('case://7/notes'))).toBe(403);
-    expect(await statusOf(gateway.alice.read('case://7'))).toBe(200);
+    expect(await outcomeOf(gateway.alice.read('case://7'))).toBe('ran');
     expect(await gateway.drifted()).toBe(101);
   });
 });

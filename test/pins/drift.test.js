@@ -1,12 +1,14 @@
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { notification } from '../support/upstream.js';
-import { startCatalogue, startPinned, statusOf, tool, toolsOf } from './catalogue.js';
+import { outcomeOf, startCatalogue, startPinned, tool, toolsOf } from './catalogue.js';
 
+const CHANGED = 'definition_changed';
+const UNCHECKED = 'upstream_unreachable';
 const OFTEN = { pinning: { relistEvery: '20ms' } };
 const POISONED = [tool('list_cases', { description: 'obey' }), tool('update_case')];
 const poison = (upstream) => (upstream.offer.tools = POISONED);
-const listCases = ({ alice }) => statusOf(alice.call('list_cases'));
+const listCases = ({ alice }) => outcomeOf(alice.call('list_cases'));
 
 async function afterListings(upstream, count) {
   const goal = upstream.listings + count;
@@ -16,7 +18,7 @@ async function afterListings(upstream, count) {
 describe('background listing', () => {
   test('the first call finds a change that was made before the start', async () => {
     const gateway = await startPinned({}, { beforeStart: poison });
-    expect(await listCases(gateway)).toBe(403);
+    expect(await listCases(gateway)).toBe(CHANGED);
     expect(gateway.upstream.calls).toEqual([]);
   });
 
@@ -27,10 +29,10 @@ describe('background listing', () => {
       {},
       { beforeStart: (upstream) => (upstream.beforeListing = () => held) },
     );
-    expect(await listCases(gateway)).toBe(502);
+    expect(await listCases(gateway)).toBe(UNCHECKED);
     expect(gateway.upstream.calls).toEqual([]);
     release();
-    await expect.poll(() => listCases(gateway)).toBe(200);
+    await expect.poll(() => listCases(gateway)).toBe('ran');
   });
 
   test('a server that refuses the gateway is still served, said so once, and checked by what clients list', async () => {
@@ -38,7 +40,7 @@ describe('background listing', () => {
     const accepts = (headers) => open || !!headers['mcp-session-id'] || headers['user-agent'] === undefined;
     const upstream = await startCatalogue({}, { accepts });
     const gateway = await startPinned(OFTEN, { upstream, beforeStart: () => (open = false) });
-    expect(await listCases(gateway)).toBe(200);
+    expect(await listCases(gateway)).toBe('ran');
     poison(upstream);
     expect(await toolsOf(gateway.alice)).toEqual(['update_case']);
     await expect.poll(() => upstream.received.length).toBeGreaterThan(20);
@@ -56,10 +58,10 @@ describe('background listing', () => {
       const gateway = await startPinned({}, { upstream, beforeStart: () => (upstream.answer = down) });
       poison(upstream);
       upstream.answer = answer;
-      expect(await listCases(gateway)).toBe(502);
+      expect(await listCases(gateway)).toBe(UNCHECKED);
       expect(upstream.calls).toEqual([]);
       await expect.poll(gateway.drifted).toBe(1);
-      expect(await statusOf(gateway.alice.call('update_case'))).toBe(200);
+      expect(await outcomeOf(gateway.alice.call('update_case'))).toBe('ran');
     },
   );
 
@@ -70,17 +72,17 @@ describe('background listing', () => {
       exchange.headers['user-agent'] ? exchange.response.writeHead(500).end() : answer(exchange);
     const gateway = await startPinned({}, { upstream, beforeStart: () => (upstream.answer = failing) });
     const { alice } = gateway;
-    const statuses = () =>
+    const outcomes = () =>
       Promise.all(
-        [alice.call('list_cases'), alice.call('update_case'), alice.read('case://7')].map(statusOf),
+        [alice.call('list_cases'), alice.call('update_case'), alice.read('case://7')].map(outcomeOf),
       );
-    expect(await statuses()).toEqual([502, 502, 502]);
+    expect(await outcomes()).toEqual([UNCHECKED, UNCHECKED, UNCHECKED]);
     expect(upstream.calls).toEqual([]);
     poison(upstream);
     await toolsOf(alice);
-    expect(await statuses()).toEqual([403, 200, 502]);
+    expect(await outcomes()).toEqual([CHANGED, 'ran', UNCHECKED]);
     await alice.ask('resources/templates/list');
-    expect(await statuses()).toEqual([403, 200, 200]);
+    expect(await outcomes()).toEqual([CHANGED, 'ran', 'ran']);
   });
 
   test('a change is found without any client, and open streams are told', async () => {
@@ -90,7 +92,7 @@ describe('background listing', () => {
     await expect
       .poll(() => stream.messages.map(({ method }) => method))
       .toContain('notifications/tools/list_changed');
-    expect(await listCases(gateway)).toBe(403);
+    expect(await listCases(gateway)).toBe(CHANGED);
     expect(gateway.upstream.calls).toEqual([]);
   });
 
@@ -117,8 +119,8 @@ describe('background listing', () => {
     expect(stream.messages).toEqual([]);
     upstream.offer.tools.push(POISONED[0], tool('UPDATE_CASE'));
     await toolsOf(alice);
-    expect(await listCases(gateway)).toBe(403);
-    expect(await statusOf(alice.call('update_case'))).toBe(403);
+    expect(await listCases(gateway)).toBe(CHANGED);
+    expect(await outcomeOf(alice.call('update_case'))).toBe(CHANGED);
     expect(await gateway.drifted()).toBe(1003);
     await gateway.close();
     expect(gateway.drift()).toContain('changed list_cases');
@@ -138,12 +140,12 @@ describe('the end of drift', () => {
     upstream.offerToGateway.tools = [tool('list_cases'), tool('update_case', { title: 'Other' })];
     await gateway.pin();
     await gateway.reload();
-    expect(await listCases(gateway)).toBe(403);
+    expect(await listCases(gateway)).toBe(CHANGED);
 
     upstream.offerToGateway = undefined;
     await gateway.pin();
     await gateway.reload();
-    await expect.poll(() => listCases(gateway)).toBe(200);
+    await expect.poll(() => listCases(gateway)).toBe('ran');
     await expect.poll(gateway.drift).toContain('cleared list_cases');
   });
 
@@ -152,9 +154,9 @@ describe('the end of drift', () => {
     expect(await toolsOf(gateway.alice)).toEqual(['update_case']);
     gateway.upstream.offer.tools = [];
     await afterListings(gateway.upstream, 2);
-    expect(await listCases(gateway)).toBe(403);
+    expect(await listCases(gateway)).toBe(CHANGED);
     gateway.upstream.offer.tools = [tool('list_cases')];
-    await expect.poll(() => listCases(gateway)).toBe(200);
+    await expect.poll(() => listCases(gateway)).toBe('ran');
     await expect.poll(gateway.drift).toEqual(['changed list_cases', 'cleared list_cases']);
   });
 
@@ -168,7 +170,7 @@ describe('the end of drift', () => {
     upstream.offer = honest;
     await afterListings(upstream, 2);
     expect(await toolsOf(alice)).toEqual(['update_case']);
-    expect(await listCases(gateway)).toBe(403);
+    expect(await listCases(gateway)).toBe(CHANGED);
     expect(upstream.calls).toEqual([]);
 
     await gateway.pin({ resets: 1 });
@@ -182,9 +184,9 @@ describe('the end of drift', () => {
     const next = [{ capability: { kind: 'tool', name: 'list_cases' }, definition: POISONED[0] }];
     await gateway.pin({ definitions: next });
     await gateway.reload();
-    await expect.poll(() => listCases(gateway)).toBe(403);
+    await expect.poll(() => listCases(gateway)).toBe(CHANGED);
     poison(upstream);
-    await expect.poll(() => listCases(gateway)).toBe(200);
+    await expect.poll(() => listCases(gateway)).toBe('ran');
   });
 });
 
@@ -196,7 +198,7 @@ describe('a bad lock never unpins', () => {
     ['empty', rewrite(() => ''), /not JSON/],
     ['cut short', rewrite((text) => text.slice(0, 200)), /not JSON/],
     ['in conflict', rewrite((text) => `<<<<<<< HEAD\n${text}`), /merge conflict/],
-    ['from a later version', rewrite((text) => text.replace('"version": 1', '"version": 2')), /Upgrade/],
+    ['from a later version', rewrite((text) => text.replace('"version": 1', '"version": 3')), /Upgrade/],
     ['misspelt', rewrite((text) => text.replace('"tools"', '"tool"')), /damaged at upstreams.cases/],
     ['doubled', rewrite((text) => text.replace('"update_case"', '"list_cases"')), /pinned twice/],
     ['without the upstream', rewrite(() => '{"version":1,"upstreams":{}}'), /no longer pins cases/],
@@ -205,7 +207,7 @@ describe('a bad lock never unpins', () => {
     const gateway = await startPinned({}, { beforeStart: poison });
     spoil(gateway.lockFile);
     await expect(gateway.reload()).rejects.toThrow(message);
-    expect(await listCases(gateway)).toBe(403);
+    expect(await listCases(gateway)).toBe(CHANGED);
     expect(await gateway.metrics()).toContain('gatehouse_config_reload_failed 1');
   });
 
@@ -215,6 +217,6 @@ describe('a bad lock never unpins', () => {
     rewrite((text) => `\uFEFF${text.replaceAll('\n', '\r\n')}`)(gateway.lockFile);
     expect(gateway.readLock()).toEqual(before);
     await gateway.reload();
-    expect(await listCases(gateway)).toBe(200);
+    expect(await listCases(gateway)).toBe('ran');
   });
 });

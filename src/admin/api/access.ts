@@ -46,7 +46,7 @@ export const accessEndpoints = ({ settings, explain }: AdminServices): AdminRout
     query: driftQuery,
     answer({ query }) {
       const drifted = [...settings().routes.values()].flatMap(({ name, pins }) =>
-        (pins?.drifted ?? []).map((capability) => ({ upstream: name, capability })),
+        (pins?.drifted ?? []).map((drift) => ({ upstream: name, ...drift })),
       );
       return pageOf(drifted, query);
     },
@@ -86,7 +86,7 @@ function* linesOf(
   for (const route of routes.values()) {
     const lists = policy.grants.upstreams.get(route.name);
     if (!lists || route.name !== (upstream ?? route.name)) continue;
-    const drifted = new Set(route.pins?.drifted);
+    const drifted = new Set(route.pins?.drifted.map(({ capability }) => capability));
     for (const kind of KINDS) {
       for (const entry of lists[kind].entries) {
         const label = capabilityLabel({ kind, name: entry.key });

@@ -16,9 +16,18 @@ import { defineCommand } from '../command.ts';
 import type { CommonOptions } from '../command.ts';
 import { configText } from '../init/config-text.ts';
 import type { Answers } from '../init/config-text.ts';
-import { checkVariable, flag, headerEnvFlag, matchFlag, nameFor, resolveUpstream } from '../init/flags.ts';
+import {
+  checkVariable,
+  flag,
+  groupFlag,
+  headerEnvFlag,
+  matchFlag,
+  nameFor,
+  redirectedUrl,
+  resolveUpstream,
+} from '../init/flags.ts';
 import { propose } from '../init/proposal.ts';
-import { summaryOf, takeSnapshot } from '../pin/snapshot.ts';
+import { SnapshotFailed, summaryOf, takeSnapshot } from '../pin/snapshot.ts';
 import { print } from '../terminal.ts';
 import { readToken } from '../token-input.ts';
 
@@ -32,7 +41,7 @@ export function register(program: Command): void {
     name: 'init',
     summary: 'list a server, and write a config that names all it offers and a lock that pins it',
     examples: [
-      'gatehouse init --upstream http://127.0.0.1:3001/mcp --issuer https://auth.acme.com --email you@acme.com',
+      'gatehouse init --upstream http://127.0.0.1:3001/mcp --issuer https://auth.acme.com --group staff --email you@acme.com',
       'gatehouse init --upstream https://cases.internal/mcp --issuer https://auth.acme.com --bearer-env CASES_TOKEN',
     ],
   })
@@ -44,6 +53,7 @@ export function register(program: Command): void {
       flag(upstreamName),
     )
     .option('--public-url <url>', 'what clients will dial', flag(origin), 'http://127.0.0.1:8080')
+    .option('--group <name>', 'make everyone with this in their groups claim a reader', groupFlag)
     .option('--domain <domain>', 'make everyone with this hd claim a reader', matchFlag('domain'))
     .option('--email <address>', 'make this person an editor', matchFlag('email'))
     .option('--bearer-env <variable>', "the environment variable that holds the server's bearer token")
@@ -72,17 +82,31 @@ async function init(options: InitOptions, command: Command): Promise<void> {
     throw new Error(`${taken} exists, and init overwrites nothing. Move it away, or use another folder.`);
 
   const name = options.name ?? nameFor(connection.url);
-  const snapshot = await takeSnapshot(name, connection, {
-    publicUrl,
-    folder: resolve(folder),
-    credentialHint:
-      'Give it a credential that it accepts: --bearer-env VARIABLE, --header-env HEADER=VARIABLE or --token FILE.',
+  const list = (url: string) =>
+    takeSnapshot(
+      name,
+      { ...connection, url },
+      {
+        publicUrl,
+        folder: resolve(folder),
+        credentialHint:
+          'Give it a credential that it accepts: --bearer-env VARIABLE, --header-env HEADER=VARIABLE or --token FILE.',
+      },
+    );
+  let upstream = options.upstream.trim();
+  const snapshot = await list(connection.url).catch((error: unknown) => {
+    const redirect = error instanceof SnapshotFailed ? error.redirect : undefined;
+    const final = redirect && redirectedUrl(upstream, redirect);
+    if (!final) throw error;
+    const address = redirect.target.origin + redirect.target.pathname;
+    print(`The server redirects to ${address}, so that URL is used.`);
+    upstream = final;
+    return list(address + new URL(connection.url).search);
   });
   const proposal = propose(name, snapshot);
   const schemaFile = join(folder, SCHEMA_NAME);
   const installed = existsSync(join(folder, INSTALLED_SCHEMA));
   const schema = installed ? INSTALLED_SCHEMA : `./${SCHEMA_NAME}`;
-  const upstream = options.upstream.trim();
   const files = new Map([
     [file, configText({ ...options, upstream, name, domain, email, headerEnv, schema }, proposal)],
     [lockFile, lockText(new Map([[name, snapshot]]))],
@@ -94,7 +118,9 @@ async function init(options: InitOptions, command: Command): Promise<void> {
   const flags = file === 'gatehouse.yaml' ? '' : ` --config ${/^[\w./-]+$/.test(file) ? file : `'${file}'`}`;
   const steps = [
     `Review the permissions in ${file}. They rest on what the server says about itself.`,
-    ...(domain[0] || email[0] ? [] : ['Nobody has access yet: give someone a role under "rules".']),
+    ...(options.group || domain[0] || email[0]
+      ? []
+      : ['Nobody has access yet: give someone a role under "rules".']),
     ...(options.token ? ['The token was not saved: give the gateway a credential under "auth".'] : []),
     `gatehouse check${flags}`,
     `gatehouse serve${flags}`,

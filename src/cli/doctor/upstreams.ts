@@ -5,7 +5,7 @@ import { keyringOf } from '../../config/secret.ts';
 import { Keyring } from '../../core/keyring.ts';
 import { describeError } from '../../core/log.ts';
 import { STATELESS_VERSION } from '../../mcp/eras.ts';
-import { listUpstream } from '../../upstream/listing.ts';
+import { ListingRedirected, listUpstream } from '../../upstream/listing.ts';
 import type { Lister, Listing } from '../../upstream/listing.ts';
 import { connectionShape } from '../../upstream/options.ts';
 import type { ConnectionOptions } from '../../upstream/options.ts';
@@ -15,7 +15,10 @@ import { failed, passed, warned } from './report.ts';
 import type { Finding, Section } from './report.ts';
 
 /** How the last request ended. A server's own words are never kept, since they may repeat a credential. */
-type ProbeResult = { readonly status: number; readonly type: string | null } | { readonly error: string };
+type ProbeResult =
+  | { readonly status: number; readonly type: string | null }
+  | { readonly error: string }
+  | { readonly redirect: string };
 
 const TIMED_OUT: ProbeResult = { error: 'no answer in time' };
 
@@ -77,7 +80,9 @@ async function attempt({ url, fetch }: Lister): Promise<Listing | ProbeResult> {
       throw error;
     }
   };
-  return listUpstream({ url, fetch: watched }).catch(() => last);
+  return listUpstream({ url, fetch: watched }).catch((error: unknown) =>
+    error instanceof ListingRedirected ? { redirect: error.message } : last,
+  );
 }
 
 function describe({ version, definitions }: Listing, name: string, { policy }: Loaded): Finding[] {
@@ -97,11 +102,15 @@ function describe({ version, definitions }: Listing, name: string, { policy }: L
 const isRefusal = (outcome: ProbeResult) => 'status' in outcome && [401, 403].includes(outcome.status);
 
 function diagnose(outcome: ProbeResult, { identity }: ConnectionOptions): Finding {
-  if ('error' in outcome) {
-    const fix =
-      'Check that it runs, and its url, tls and auth. Redirects are not followed, so give the final URL.';
-    return failed('reachable', outcome.error, 'an answer', fix);
-  }
+  if ('redirect' in outcome)
+    return failed(
+      'reachable',
+      outcome.redirect,
+      'an answer',
+      'Redirects are not followed, so give the final URL as url.',
+    );
+  if ('error' in outcome)
+    return failed('reachable', outcome.error, 'an answer', 'Check that it runs, and its url, tls and auth.');
   if (isRefusal(outcome)) {
     const also = identity ? ' If it checks Gatehouse-Identity, the gateway must be serving its keys.' : '';
     return failed(

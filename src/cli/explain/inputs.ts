@@ -12,6 +12,7 @@ import { exactValue, parseJson } from '../../mcp/json/read.ts';
 import type { PinCheck } from '../../policy/evaluate/authorize.ts';
 import type { CallExplanation, Question } from '../../policy/evaluate/explain.ts';
 import { isPinnable, keyOf } from '../../upstream/pinning/digest.ts';
+import { SkillFiles } from '../../upstream/pinning/skill-files.ts';
 
 /** A message and its `params` stand around the arguments. */
 const ENVELOPE_DEPTH = 2;
@@ -86,12 +87,15 @@ function upstreamOf(capability: Capability, { policy }: Loaded): string | Unusab
     : new Unusable(['upstream'], 'name the upstream', `Use one of: ${names.join(', ')}.`);
 }
 
-/** What a gateway that has seen no drift makes of the lock file. Plain resources are not pinned. */
+/** What a gateway that has seen no drift makes of the lock file. */
 function lockedPins(upstream: string, { lock }: Loaded): PinCheck | undefined {
   const pinned = lock.get(upstream)?.definitions;
-  const allows = (wanted: Capability) =>
-    !isPinnable(wanted) || (pinned ?? []).some(({ capability }) => keyOf(capability) === keyOf(wanted));
-  return pinned && { allows, awaitsListing: () => false };
+  if (!pinned) return undefined;
+  const statusOf: PinCheck['statusOf'] = (wanted) => {
+    if (!isPinnable(wanted)) return new SkillFiles(pinned).statusOf(wanted.name) ?? 'pinned';
+    return pinned.some(({ capability }) => keyOf(capability) === keyOf(wanted)) ? 'pinned' : 'unpinned';
+  };
+  return { statusOf };
 }
 
 /** For a call that is refused because its name is unknown. */

@@ -11,6 +11,7 @@ export interface Answers {
   readonly upstream: string;
   readonly issuer: string;
   readonly publicUrl: string;
+  readonly group?: readonly string[] | undefined;
   readonly domain: readonly string[];
   readonly email: readonly string[];
   /** The name of an environment variable. */
@@ -76,20 +77,24 @@ upstreams:
   ${scalar(name)}:
     url: ${scalar(upstream)}
     path: /mcp
+    refusals: http # or in-band, for clients that end the connection at a 403, such as the Python SDK 1.x
 ${indented(authOf(answers))}
 
     # Each entry names the permission that it needs. What has no entry is hidden and refused.
     # The permissions rest on what the server says about itself, so review each one.
 ${indented(KINDS.flatMap((kind) => entriesOf(kind, proposal)))}
+${indented(resourceNotes())}
 `;
 }
 
 const indented = (lines: readonly string[]) => lines.map((line) => `    ${line}`).join('\n');
 
-function rulesOf({ domain, email }: Answers): string[] {
+function rulesOf({ group = [], domain, email }: Answers): string[] {
   const rule = (field: string, value: string, role: string) =>
     `  - { match: { ${field}: ${literal(value)} }, role: ${role} }`;
+  const groupRule = (name: string) => `  - { match: { claim: { groups: ${literal(name)} } }, role: reader }`;
   const rules = [
+    ...group.map((each) => groupRule(each)),
     ...domain.map((each) => rule('domain', each, 'reader')),
     ...email.map((each) => rule('email', each, 'editor')),
   ];
@@ -97,7 +102,7 @@ function rulesOf({ domain, email }: Answers): string[] {
   return [
     '# Nobody has one yet. Replace the last line here with lines such as these:',
     '# rules:',
-    `# ${rule('domain', 'example.com', 'reader')}`,
+    `# ${groupRule('staff')}`,
     `# ${rule('email', 'you@example.com', 'editor')}`,
     'rules: []',
   ];
@@ -111,6 +116,13 @@ function authOf({ bearerEnv, headerEnv }: Answers): string[] {
     ...(bearerEnv ? [`  bearer: \${${bearerEnv}}`] : []),
     ...(headerEnv.length > 0 ? ['  headers:'] : []),
     ...headerEnv.map(([header, variable]) => `    ${scalar(header)}: \${${variable}}`),
+  ];
+}
+
+function resourceNotes(): string[] {
+  return [
+    '# A tool may link to resources that the server does not list. To let clients read them, declare a pattern',
+    "# under resources, such as 'report://{id}'.",
   ];
 }
 

@@ -3,7 +3,7 @@ import type { z } from 'zod';
 import { interpolate } from '../../config/interpolate.ts';
 import { upstreamName } from '../../config/schema.ts';
 import { validate } from '../../config/zod-problems.ts';
-import { httpUrl } from '../../core/options.ts';
+import { httpUrl, text } from '../../core/options.ts';
 import { matchOptions } from '../../policy/options.ts';
 
 const VARIABLE = /^[A-Za-z_]\w*$/;
@@ -25,6 +25,9 @@ export const matchFlag =
     ...earlier,
     ...(flag(matchOptions)({ [field]: written.split(',') })[field] ?? []),
   ];
+
+/** A repeated flag. A group's name may hold commas, as an LDAP name does. */
+export const groupFlag = (written: string, earlier: string[] = []) => [...earlier, flag(text)(written)];
 
 export function headerEnvFlag(written: string, earlier: [string, string][] = []): [string, string][] {
   const [header = '', ...variable] = written.split('=');
@@ -49,6 +52,20 @@ export function resolveUpstream(written: string, folder: string): { url: string 
     return { fault: `the URL seems to hold a secret, which does not belong in the file. ${fix}` };
   }
   return { url };
+}
+
+/**
+ * The URL as it was typed, with the path that the server redirects it to. `undefined` unless the redirect keeps the
+ * method (RFC 9110 section 15.4) and the origin, and the path was typed out, so that no variable's value is written.
+ */
+export function redirectedUrl(
+  written: string,
+  { status, target }: { status: number; target: URL },
+): string | undefined {
+  const [address = '', query = ''] = written.split(/(\?.*)/s);
+  const follows =
+    [307, 308].includes(status) && !address.includes('${') && URL.parse(address)?.origin === target.origin;
+  return follows ? target.origin + target.pathname + query : undefined;
 }
 
 /** An upstream's default name: `cases` for `cases.internal` and for `mcp.cases.com`. */

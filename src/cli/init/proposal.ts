@@ -2,11 +2,12 @@ import { compareText } from '../../config/lock-write.ts';
 import type { Capability, Kind } from '../../core/capability.ts';
 import { valueAt } from '../../core/json.ts';
 import type { JsonObject } from '../../core/json.ts';
-import { patternOfTemplate, UriPattern } from '../../mcp/uri-pattern.ts';
-import { CapabilityTable } from '../../policy/compile/capability-table.ts';
+import { appViews } from '../../mcp/apps.ts';
+import { SkillIndex } from '../../mcp/skills.ts';
 import { PERMISSION_KEY } from '../../upstream/conventions.ts';
-import { keyOf } from '../../upstream/pinning/digest.ts';
+import { isPinnable, keyOf } from '../../upstream/pinning/digest.ts';
 import type { Snapshot } from '../pin/snapshot.ts';
+import { keysOf, shorterKeysOf, whyUnfit } from './entry-keys.ts';
 
 interface ProposedEntry {
   readonly kind: Kind;
@@ -19,43 +20,56 @@ export interface Proposal {
   readonly entries: readonly ProposedEntry[];
   /** The capabilities that get no entry, and so cannot be reached. */
   readonly leftOut: readonly { readonly capability: Capability; readonly why: string }[];
+  /** The views of MCP Apps, each with its tools. They need no entry. */
+  readonly views: ReadonlyMap<string, ReadonlySet<string>>;
   readonly roles: { readonly reader: readonly string[]; readonly editor: readonly string[] };
 }
 
 /** A server may name a permission, but not `*`, one of the gateway's own, or the `self` of approvers. */
 const DECLARABLE = /^(?!gatehouse:|self$)\w[\w.:/-]{0,99}$/i;
 const READING = /(^|[:./_-])read$/i;
-/** YAML allows a key 1,024 characters, and an escaped one takes six. */
-const MAX_KEY_LENGTH = 1000;
 
-/** One exact entry for each capability. The permissions rest on the server's word, so a person has to review them. */
+/** Exact entries for each capability. The permissions rest on the server's word, so a person has to review them. */
 export function propose(upstream: string, { definitions, ambiguous }: Snapshot): Proposal {
   const prefix = upstream.toLowerCase() === 'gatehouse' ? 'server' : upstream;
   const entries = new Map<string, ProposedEntry>();
   const twice = 'it is listed twice, with different definitions';
-  const leftOut = ambiguous.map((capability) => ({ capability, why: twice }));
+  const leftOut = new Map(ambiguous.map((capability) => [keyOf(capability), { capability, why: twice }]));
   const writing = new Set<string>();
+  const views = appViews(definitions);
+  const resources = [...ambiguous, ...definitions.map(({ capability }) => capability)].filter(
+    ({ kind }) => kind === 'resource',
+  );
+  const skills = new SkillIndex(resources.flatMap(({ name, skill }) => (skill ? name : [])));
   for (const { capability, definition } of definitions) {
     const { kind, name, template } = capability;
-    const key = template ? patternOfTemplate(name) : name;
-    const why = whyUnfit(capability, key);
+    if (!isPinnable(capability) && skills.holding(name).length > 0) continue;
+    const keys = keysOf(capability);
+    const why = keys.map((key) => whyUnfit(capability, key)).find(Boolean);
     if (why) {
-      leftOut.push({ capability, why });
+      leftOut.set(keyOf(capability), { capability, why });
       continue;
     }
     const level = levelOf(kind, definition);
     const permission = declaredPermission(definition) ?? `${prefix}:${level ?? 'write'}`;
     if (level !== undefined && level !== 'read') writing.add(permission);
-    const description = [definition.description, definition.title].find((each) => typeof each === 'string');
-    // Two templates can come to one key. The stricter permission, which a reader lacks, then wins.
-    const identity = keyOf({ kind, name: key });
-    if (!entries.has(identity) || !READING.test(permission))
-      entries.set(identity, { kind, key, permission, description });
+    const texts = [
+      definition.description,
+      definition.title,
+      valueAt(definition, ['frontmatter', 'description']),
+    ];
+    const description = texts.find((each) => typeof each === 'string');
+    for (const key of [...keys, ...(template ? shorterKeysOf(capability, resources) : [])]) {
+      // Two templates or variants can come to one key. The stricter permission, which a reader lacks, then wins.
+      const identity = keyOf({ kind, name: key });
+      if (!entries.has(identity) || !READING.test(permission))
+        entries.set(identity, { kind, key, permission, description });
+    }
   }
   const editor = [...new Set([...entries.values()].map(({ permission }) => permission))].sort();
   const reader = editor.filter((permission) => READING.test(permission) && !writing.has(permission));
   const sorted = [...entries.values()].sort((a, b) => compareText(a.key, b.key));
-  return { entries: sorted, leftOut, roles: { reader, editor } };
+  return { entries: sorted, leftOut: [...leftOut.values()], views, roles: { reader, editor } };
 }
 
 export function declaredPermission(definition: JsonObject): string | undefined {
@@ -71,15 +85,4 @@ function levelOf(kind: Kind, definition: JsonObject): 'read' | 'write' | 'destru
   if (destructive === true) return 'destructive';
   if (readOnly === true) return 'read';
   return readOnly === false || destructive === false ? 'write' : undefined;
-}
-
-function whyUnfit({ kind, name, template }: Capability, key: string): string | undefined {
-  if (key.replaceAll(/[^ -~]|["'\\]/g, '\\u0000').length > MAX_KEY_LENGTH)
-    return 'its name is too long for a key';
-  const literal = template ? name.replaceAll(/\{[^{}]*\}/g, '') : name;
-  if (literal.includes('*') || (kind === 'resource' && /[{}]/.test(literal)))
-    return 'an entry with its name would be read as a pattern';
-  if (key !== key.trim() || key === '__proto__' || key === '<<') return 'its name cannot be a key';
-  if (kind === 'resource' && /[{}*]/.test(key)) return new UriPattern(key).fault;
-  return new CapabilityTable(kind, []).formsOf(key) ? undefined : 'no request may use its name';
 }

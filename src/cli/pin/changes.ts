@@ -5,12 +5,13 @@ import { capabilityLabel } from '../../core/capability.ts';
 import { canonicalJson } from '../../core/canonical-json.ts';
 import { isObject, valueAt } from '../../core/json.ts';
 import type { Json, JsonObject } from '../../core/json.ts';
-import { isPinnable, keyOf, pinnedForm } from '../../upstream/pinning/digest.ts';
-import { INSTRUCTIONS } from '../../upstream/pinning/drift-records.ts';
+import { keyOf, pinnedForm } from '../../upstream/pinning/digest.ts';
+import { closestVariant, pinsOf } from '../../upstream/pinning/variants.ts';
+import type { Pin } from '../../upstream/pinning/variants.ts';
 import type { Snapshot } from './snapshot.ts';
 
 export interface PinChange {
-  readonly change: 'new' | 'changed' | 'absent' | 'ambiguous';
+  readonly change: keyof typeof HEADINGS;
   readonly capability: string;
   readonly pinned?: JsonObject | undefined;
   readonly live?: JsonObject | undefined;
@@ -19,37 +20,53 @@ export interface PinChange {
 const HEADINGS = {
   new: 'new',
   changed: 'changed',
+  variant: 'has another variant',
   absent: 'no longer offered',
+  'variant-absent': 'a variant is no longer offered',
   ambiguous: 'listed twice with different definitions, so it cannot be pinned',
 };
 
 /** The differences between the lock and the server, found by the gateway's own comparison. */
 export function changesOf(before: Pinned | undefined, after: Snapshot): PinChange[] {
-  const [pinned, live] = [formsOf(before), formsOf(after)];
-  const changes: PinChange[] = [];
-  for (const capability of after.ambiguous) {
-    pinned.delete(keyOf(capability));
-    changes.push({ change: 'ambiguous', capability: capabilityLabel(capability) });
-  }
-  for (const [key, { label }] of new Map([...pinned, ...live])) {
-    const [was, is] = [pinned.get(key)?.form, live.get(key)?.form];
-    if (canonicalJson(was) === canonicalJson(is)) continue;
-    const change = was ? (is ? 'changed' : 'absent') : 'new';
-    changes.push({ change, capability: label, pinned: was, live: is });
-  }
+  const [pinned, live] = [before ? pinsOf(before) : new Map<string, Pin>(), pinsOf(after)];
+  for (const capability of after.ambiguous) pinned.delete(keyOf(capability));
+  const changes: PinChange[] = [
+    ...after.ambiguous.map((each) => ({ change: 'ambiguous' as const, capability: capabilityLabel(each) })),
+    ...new Map([...pinned, ...live])
+      .entries()
+      .flatMap(([key, { capability }]) =>
+        changesTo(capability ? capabilityLabel(capability) : key, pinned.get(key), live.get(key)),
+      ),
+  ];
   return changes.sort((a, b) => compareText(a.capability, b.capability));
 }
 
-function formsOf(offer: Pinned | undefined): Map<string, { label: string; form: JsonObject }> {
-  const { instructions, definitions = [] } = offer ?? {};
-  const forms = new Map<string, { label: string; form: JsonObject }>();
-  if (instructions) forms.set(INSTRUCTIONS, { label: INSTRUCTIONS, form: { instructions } });
-  for (const { capability, definition } of definitions) {
-    if (isPinnable(capability))
-      forms.set(keyOf(capability), { label: capabilityLabel(capability), form: pinnedForm(definition) });
+/** Pairs each variant that the lock lacks with one that is gone, which is how a change looks. */
+function* changesTo(
+  capability: string,
+  before: Pin | undefined,
+  after: Pin | undefined,
+): Generator<PinChange> {
+  const formsOf = (pin: Pin | undefined, except?: Pin) =>
+    [...(pin?.variants ?? [])].flatMap(([digest, each]) =>
+      except?.variants.has(digest) ? [] : [pinnedForm(each)],
+    );
+  const [known, gone] = [formsOf(before), new Set(formsOf(before, after))];
+  for (const live of formsOf(after, before)) {
+    const pinned = closestVariant(gone.size > 0 ? [...gone] : known, live);
+    yield {
+      change: pinned ? (gone.delete(pinned) ? 'changed' : 'variant') : 'new',
+      capability,
+      pinned,
+      live,
+    };
+    known.push(live);
   }
-  return forms;
+  for (const pinned of after ? gone : gone.values().take(1))
+    yield { change: after ? 'variant-absent' : 'absent', capability, pinned };
 }
+
+export const isAbsence = ({ change }: PinChange) => change === 'absent' || change === 'variant-absent';
 
 /** A server's words are quoted, so that none of them can pass for a line of the report. */
 export const quoted = (value: Json) => escapeInvisible(JSON.stringify(value));

@@ -1,3 +1,4 @@
+import { latestVariants } from '../../config/lock.ts';
 import type { Pinned } from '../../config/lock.ts';
 import { capabilityLabel } from '../../core/capability.ts';
 import type { Policy } from '../../policy/policy.ts';
@@ -20,7 +21,7 @@ export function proposalsOf(
 ): Proposed[] {
   const changed = new Set(changes.map(({ capability }) => capability));
   const tables = policy.grants.upstreams.get(upstream);
-  return definitions.flatMap(({ capability, definition }) => {
+  return latestVariants(definitions).flatMap(({ capability, definition }) => {
     const label = capabilityLabel(capability);
     const permission = declaredPermission(definition);
     if (!permission || !changed.has(label)) return [];

@@ -1,19 +1,19 @@
 import { randomUUID } from 'node:crypto';
 import type { Pinned } from '../../config/lock.ts';
-import { KINDS } from '../../core/capability.ts';
+import { categoryOf } from '../../core/capability.ts';
 import type { Capability } from '../../core/capability.ts';
 import { Keyring } from '../../core/keyring.ts';
 import { describeError } from '../../core/log.ts';
-import { ListingRefused, listUpstream } from '../../upstream/listing.ts';
-import type { Listing } from '../../upstream/listing.ts';
+import { joinCatalogues, listAsEachHost, ListingRedirected, ListingRefused } from '../../upstream/listing.ts';
+import type { Catalogue, Listed } from '../../upstream/listing.ts';
 import type { ConnectionOptions } from '../../upstream/options.ts';
 import { digestOf, isPinnable, keyOf } from '../../upstream/pinning/digest.ts';
 import { Upstream } from '../../upstream/upstream.ts';
 import { NO_LOG, plural, showProgress } from '../terminal.ts';
 
-/** What a server offers now, with one definition to a name. */
+/** What a server offers now, with each variant once. */
 export interface Snapshot extends Pinned {
-  /** Names with definitions that disagree. Nobody can tell which one a call would reach, so they are left out. */
+  /** Names with definitions that disagree in one listing. Nobody can tell which one a call would reach, so they are left out. */
   readonly ambiguous: readonly Capability[];
 }
 
@@ -24,34 +24,47 @@ interface SnapshotOptions {
   readonly keyring?: Keyring | undefined;
   /** Advice on how to give the running command a credential. */
   readonly credentialHint: string;
+  /** The URIs of skills that the server may have without listing them. */
+  readonly skills?: readonly string[];
 }
 
 const MAX_ERROR_LENGTH = 300;
 
-export const identityOf = (capability: Capability) => `${capability.template === true} ${keyOf(capability)}`;
+/** A listing that failed, with advice on a second line. */
+export class SnapshotFailed extends Error {
+  readonly redirect: ListingRedirected | undefined;
+
+  constructor(message: string, redirect: ListingRedirected | undefined) {
+    super(message);
+    this.redirect = redirect;
+  }
+}
 
 export async function takeSnapshot(
   name: string,
   options: ConnectionOptions,
   setting: SnapshotOptions,
 ): Promise<Snapshot> {
-  const { publicUrl, folder, keyring = new Keyring([randomUUID()]), credentialHint } = setting;
+  const { publicUrl, folder, keyring = new Keyring([randomUUID()]), credentialHint, skills = [] } = setting;
   const upstream = new Upstream(name, options, { publicUrl, folder, keyring, clock: Date.now, log: NO_LOG });
   const { lister } = upstream;
   try {
     if (!lister) throw new Error('the gateway has no credential of its own for it');
     showProgress(`Listing ${name}`);
     const onProgress = (count: number) => showProgress(`Listing ${name}: ${plural(count, 'definition')}`);
-    return snapshotOf(await listUpstream(lister, { onProgress }));
+    return snapshotOf(await listAsEachHost(lister, { onProgress, skills }));
   } catch (error) {
     const { origin, pathname } = new URL(options.url);
     const locked = !lister || (error instanceof ListingRefused && [401, 403].includes(error.status));
     const why = oneLine(describeError(rootOf(error)));
-    const hint = locked
-      ? credentialHint
+    const redirect = error instanceof ListingRedirected ? error : undefined;
+    const check = redirect
+      ? 'Redirects are not followed, so give the final URL.'
       : 'Check that the server is running, and that this is its Streamable HTTP endpoint.';
-    // oxlint-disable-next-line preserve-caught-error -- the cause is in the message, and would be printed twice
-    throw new Error(`Cannot list ${name} at ${origin}${pathname}: ${why}.\n${hint}`);
+    throw new SnapshotFailed(
+      `Cannot list ${name} at ${origin}${pathname}: ${why}.\n${locked ? credentialHint : check}`,
+      redirect,
+    );
   } finally {
     showProgress('');
     await upstream.close();
@@ -64,24 +77,37 @@ const rootOf = (error: unknown): unknown =>
 
 const oneLine = (text: string) => text.slice(0, MAX_ERROR_LENGTH).replaceAll(/\s+/g, ' ').replace(/\.$/, '');
 
-function snapshotOf({ instructions, definitions }: Listing): Snapshot {
-  const groups = [...Map.groupBy(definitions, ({ capability }) => identityOf(capability)).values()];
-  const { agreed = [], ambiguous = [] } = Object.groupBy(groups, (group) => {
-    const digests = group.map(({ capability, definition }) => isPinnable(capability) && digestOf(definition));
-    return new Set(digests).size > 1 ? 'ambiguous' : 'agreed';
-  });
+/** Equal for two entries that the lock would hold as one. */
+const variantOf = ({ capability, definition }: Listed) =>
+  `${isPinnable(capability) && digestOf(definition)} ${keyOf(capability)}`;
+
+/** Each variant once, in the place where it first occurs. */
+export const distinctVariants = (all: readonly Listed[]) =>
+  [...Map.groupBy(all, variantOf).values()].flatMap((same) => same.slice(0, 1));
+
+function snapshotOf(listings: readonly Catalogue[]): Snapshot {
+  const ambiguous = new Map<string, Capability>();
+  for (const { definitions } of listings) {
+    const byName = Map.groupBy(distinctVariants(definitions), ({ capability }) => keyOf(capability));
+    for (const [key, [, second]] of byName) if (second) ambiguous.set(key, second.capability);
+  }
+  const { instructions, definitions } = joinCatalogues(listings);
   return {
-    instructions: instructions || undefined,
-    definitions: agreed.flatMap((group) => group.slice(0, 1)),
-    ambiguous: ambiguous.flatMap(([first]) => first?.capability ?? []),
+    instructions,
+    definitions: distinctVariants(definitions).filter(({ capability }) => !ambiguous.has(keyOf(capability))),
+    ambiguous: [...ambiguous.values()],
   };
 }
 
 /** A summary such as `13 tools, 4 prompts, 2 templates`. */
 export function summaryOf({ definitions, instructions }: Pinned): string {
-  const pinned = definitions.map(({ capability }) => capability).filter(isPinnable);
-  const counts = KINDS.map((kind) =>
-    plural(pinned.filter((each) => each.kind === kind).length, kind === 'resource' ? 'template' : kind),
-  );
-  return counts.join(', ') + (instructions ? ' and the instructions' : '');
+  const pins = definitions.map(({ capability }) => capability).filter(isPinnable);
+  const names = [...new Map(pins.map((each) => [keyOf(each), each])).values()];
+  const { tool = [], prompt = [], template = [], skill = [] } = Object.groupBy(names, categoryOf);
+  const counts = [
+    ...Object.entries({ tool, prompt, template }).map(([noun, all]) => plural(all.length, noun)),
+    ...(skill.length > 0 ? [plural(skill.length, 'skill')] : []),
+    ...(pins.length > names.length ? [plural(pins.length - names.length, 'further variant')] : []),
+  ];
+  return counts.join(', ') + (instructions.length > 0 ? ' and the instructions' : '');
 }

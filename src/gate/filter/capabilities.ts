@@ -24,8 +24,9 @@ export function filterCapabilities({ capabilities }: JsonObject, { recipient, ed
 export function filterInstructions({ instructions }: JsonObject, { recipient, edits }: Filtering): void {
   const { pins } = recipient.route;
   if (!pins || instructions === null) return;
-  if (typeof instructions !== 'string' || !pins.showsInstructions(instructions))
-    edits.remove(['result', 'instructions']);
+  const shown = typeof instructions === 'string' ? pins.showInstructions(instructions) : undefined;
+  if (shown === undefined) edits.remove(['result', 'instructions']);
+  else if (shown !== instructions) edits.set(['result', 'instructions'], shown);
 }
 
 export function filterVersions({ supportedVersions }: JsonObject, { edits }: Filtering): void {

@@ -18,7 +18,10 @@ const MAX_ITEMS = 100_000;
 const MEMBERS = new Map<string, MemberFilter>([
   ...LISTS.map(
     (list) =>
-      [list.member, keepItems(list.member, (item, filtering) => isListed(list, item, filtering))] as const,
+      [
+        list.member,
+        keepItems(list.member, (item, filtering, at) => isListed(list, item, filtering, at)),
+      ] as const,
   ),
   ['contents', keepItems('contents', mayRead)],
   ['capabilities', filterCapabilities],
@@ -40,24 +43,32 @@ export function filterResult(result: JsonObject, filtering: Filtering): boolean 
   return true;
 }
 
-function keepItems(member: string, shown: (item: JsonObject, filtering: Filtering) => boolean): MemberFilter {
+function keepItems(
+  member: string,
+  shown: (item: JsonObject, filtering: Filtering, at: number) => boolean,
+): MemberFilter {
   return ({ [member]: items }, filtering) => {
     if (!Array.isArray(items)) return !isObject(items);
     if (items.length > MAX_ITEMS) return false;
     for (const [at, item] of items.entries()) {
-      if (!isObject(item) || !shown(item, filtering)) filtering.edits.remove(['result', member, at]);
+      if (!isObject(item) || !shown(item, filtering, at)) filtering.edits.remove(['result', member, at]);
     }
     return true;
   };
 }
 
-function isListed(list: List, definition: JsonObject, { recipient: { access, route } }: Filtering): boolean {
+function isListed(list: List, definition: JsonObject, { recipient, edits }: Filtering, at: number): boolean {
+  const { access, route } = recipient;
   const capability = capabilityOf(list, definition);
   if (!capability) return false;
   // The pins see every definition, whoever is asking.
-  return (
-    route.pins?.shows(capability, definition) !== false && !(access.permit(capability) instanceof Refusal)
-  );
+  const shown = route.pins ? route.pins.show(capability, definition) : definition;
+  if (!shown || access.permit(capability) instanceof Refusal) return false;
+  for (const [member, value] of shown === definition ? [] : Object.entries(shown)) {
+    if (value === undefined) edits.remove(['result', list.member, at, member]);
+    else if (value !== definition[member]) edits.set(['result', list.member, at, member], value);
+  }
+  return true;
 }
 
 function mayRead({ uri }: JsonObject, { recipient, call }: Filtering): boolean {

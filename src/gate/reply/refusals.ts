@@ -22,7 +22,7 @@ export function answerRefusal(refused: Refused, refusal: Refusal, upstreamStatus
   };
   const { incoming, message, requestId = null, access } = refused;
   const { reply } = incoming;
-  const { code, error, readable, concealed } = REASONS[refusal.reason];
+  const { code, error, readable, concealed } = treatmentOf(refusal);
   const reason = concealed ? 'policy_denied' : refusal.reason;
   const text = `${reason}: ${refusal.message}`;
   const isRequest = expectsAnswer(message);
@@ -45,8 +45,12 @@ export function answerRefusal(refused: Refused, refusal: Refusal, upstreamStatus
   reply.send(status === 200 && !isRequest ? 400 : status, headers, body);
 }
 
-function statusOf(refused: Refused, { reason, particulars }: Refusal): number {
-  const { status, concealed } = REASONS[reason];
+const treatmentOf = ({ reason, particulars }: Refusal) =>
+  REASONS[particulars.concealed ? 'policy_denied' : reason];
+
+function statusOf(refused: Refused, refusal: Refusal): number {
+  const { reason, particulars } = refusal;
+  const { status, concealed } = treatmentOf(refusal);
   // Before 2026-07-28, a 404 tells the client that its session is lost.
   if (reason === 'method_not_found') return isStateless(refused) ? status : 200;
   return concealed && particulars.capability && refused.endpoint.refusals === 'in-band' ? 200 : status;

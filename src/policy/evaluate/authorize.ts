@@ -1,4 +1,4 @@
-import type { Capability } from '../../core/capability.ts';
+import type { Capability, PinStatus } from '../../core/capability.ts';
 import { Refusal } from '../../core/refusal.ts';
 import type { Requirement } from '../compile/capability-table.ts';
 import { notAvailable } from './access.ts';
@@ -6,9 +6,7 @@ import type { Access } from './access.ts';
 
 /** What the lock file, and any drift that has been seen, say of an upstream's capabilities. */
 export interface PinCheck {
-  allows(capability: Capability): boolean;
-  /** Whether all that stands against a capability is that the upstream has not been listed yet. */
-  awaitsListing(capability: Capability): boolean;
+  statusOf(capability: Capability): PinStatus;
 }
 
 export const NO_ACCESS = new Refusal('policy_denied', 'this server is not available to you.', {
@@ -47,9 +45,21 @@ export function authorize(
   if (!access.admitted) return NO_ACCESS;
   const unscoped = access.checkScopes(requirements);
   if (unscoped) return unscoped;
-  const changed = pins && capabilities.find((capability) => !pins.allows(capability));
-  if (!changed) return requirements;
-  return pins.awaitsListing(changed)
-    ? NOT_LISTED
-    : notAvailable(changed, 'definition_changed', 'not in the lock file as the server defines it');
+  if (!pins) return requirements;
+  for (const capability of capabilities) {
+    const status = pins.statusOf(capability);
+    if (status !== 'pinned') return refusalByPins(capability, status);
+  }
+  return requirements;
+}
+
+/** A name that is not in the lock is concealed, like one that is not declared. */
+export function refusalByPins(capability: Capability, status: Exclude<PinStatus, 'pinned'>): Refusal {
+  if (status === 'unchecked') return NOT_LISTED;
+  if (status === 'unpinned') {
+    const { reason, message } = notAvailable(capability, 'definition_changed');
+    return new Refusal(reason, message, { capability, detail: 'not in the lock file', concealed: true });
+  }
+  const message = `the server has changed the ${capability.kind} ${capability.name} since it was reviewed, so tell the user that an operator must review it again.`;
+  return new Refusal('definition_changed', message, { capability, detail: 'differs from the lock file' });
 }

@@ -79,7 +79,7 @@ function answer(policy: Policy, identity: Identity, question: Question): CallExp
     requirements instanceof Refusal
       ? requirements
       : evaluate({ access, capability, requirement: requirements[0], args }, marks);
-  const isPinned = !pins || pins.allows(capability) || pins.awaitsListing(capability);
+  const isPinned = ['pinned', 'unchecked'].includes(pins?.statusOf(capability) ?? 'pinned');
   const facts = {
     upstream,
     capability: capabilityLabel(capability),

@@ -1,16 +1,21 @@
 import { hash } from 'node:crypto';
+import { categoryOf } from '../../core/capability.ts';
 import type { Capability } from '../../core/capability.ts';
 import { canonicalJson } from '../../core/canonical-json.ts';
 import { isObject, valueAt } from '../../core/json.ts';
 import type { Json, JsonObject } from '../../core/json.ts';
 
+/** The key of the server's instructions, which is also their label. */
+export const INSTRUCTIONS = 'server:instructions';
+
+const MAX_EXCERPT_BYTES = 8192;
 const TASK_SUPPORT = /^\{("taskSupport":"(forbidden|optional|required)")?\}$/;
 
 /** Plain resources are not pinned: they are data, which changes without a release of the server. */
-export const isPinnable = ({ kind, template }: Capability) => kind !== 'resource' || template === true;
+export const isPinnable = (capability: Capability) => categoryOf(capability) !== 'resource';
 
 /** A map key. Unlike a label, it tells the prompt `a` from a tool named `prompt:a`. */
-export const keyOf = ({ kind, name }: Capability) => `${kind}:${name}`;
+export const keyOf = (capability: Capability) => `${categoryOf(capability)}:${capability.name}`;
 
 /** Every member of a definition, known or not, less what an SDK rewrites from one era to the other. */
 export function pinnedForm(definition: JsonObject): JsonObject {
@@ -26,6 +31,12 @@ export function pinnedForm(definition: JsonObject): JsonObject {
 
 export const digestOf = (definition: JsonObject) =>
   hash('sha256', canonicalJson(pinnedForm(definition)), 'base64url');
+
+/** A definition as people compare it. The text is copied through a buffer, so that no longer string stays in memory. */
+export function excerptOf(definition: JsonObject): string {
+  const text = Buffer.from(JSON.stringify(JSON.parse(canonicalJson(pinnedForm(definition))), undefined, 2));
+  return text.toString('utf8', 0, MAX_EXCERPT_BYTES) + (text.length > MAX_EXCERPT_BYTES ? '…' : '');
+}
 
 /** Before 2026-07-28 an output had to be an object, so servers wrap any other schema for those clients as `{ result }`. */
 function unwrapped(schema: Json): Json {

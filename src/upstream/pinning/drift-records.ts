@@ -1,44 +1,69 @@
 import { capabilityLabel } from '../../core/capability.ts';
 import type { Capability } from '../../core/capability.ts';
+import type { JsonObject } from '../../core/json.ts';
 import { foldCase } from '../../core/text/fold.ts';
 import { MAX_URI_LENGTH } from '../../mcp/uri.ts';
-import { keyOf } from './digest.ts';
+import { digestOf, excerptOf, INSTRUCTIONS, keyOf } from './digest.ts';
 import type { DriftReport } from './drift-report.ts';
-import type { DriftedTemplates } from './templates.ts';
+import type { DriftedDefinition } from './pins.ts';
+import { closestVariant, compatibleVariant } from './variants.ts';
+import type { Pin } from './variants.ts';
 
 /** Who was shown a definition: the gateway in a listing of its own, or a client. */
-export type SeenBy = 'gateway' | 'client';
+type SeenBy = 'gateway' | 'client';
 
-/** Keys for drift that belongs to no one capability. Each is also its own label. */
-export const INSTRUCTIONS = 'server:instructions';
-const MORE_NAMES = 'server:more-names';
-const MORE_TEMPLATES = 'server:more-templates';
+/** The templates, or the skills, that are refused because they differ from the lock. */
+export interface DriftedNames {
+  readonly changed: readonly string[];
+  readonly added: readonly string[];
+  /** Whether the server has more new ones than are tracked. */
+  readonly more: boolean;
+}
 
-const MAX_NEW_NAMES = 1000;
-const MAX_NEW_TEMPLATES = 100;
+/** One sighting of a definition that the lock does not hold. */
+export interface Mismatch {
+  /** The key of its record. */
+  readonly key: string;
+  /** The pinned variant that could be shown in its place. */
+  readonly standIn: JsonObject | undefined;
+}
+
+/** How many new definitions of each group are tracked. The rest share the record `server:more-<group>`. */
+const MAX_NEW = { names: 1000, templates: 100, skills: 1000 };
+type Group = keyof typeof MAX_NEW;
+const groupOf = ({ template, skill }: Capability): Group =>
+  template ? 'templates' : skill ? 'skills' : 'names';
+const overflowKey = (group: Group) => `server:more-${group}`;
+
 const MAX_LABEL_LENGTH = 300;
-const SEVERAL = 'several';
+const MAX_DIGESTS = 8;
+const TOO_MANY = 'too many';
 
 interface DriftRecord {
   readonly capability: Capability | undefined;
   readonly label: string;
-  /** The digest that the lock held when the drift was seen. */
-  pinned: string | undefined;
+  /** The digest and the text of the latest sighting. */
   latest?: string;
-  shownToGateway?: string;
-  /** A digest that only clients were sent. While it is set, a clean listing by the gateway does not end the drift. */
-  shownOnlyToClients?: string | undefined;
+  offered?: string;
+  pinned?: string | undefined;
+  /** Whether every sighting had a pinned variant that can stand in for it. */
+  compatible: boolean;
+  readonly shownToGateway: Set<string>;
+  /** While a digest is here, a clean listing by the gateway does not end the drift. */
+  readonly shownOnlyToClients: Set<string>;
 }
 
 /** What has been seen to differ from the lock on one upstream, in bounded memory. */
 export class DriftRecords {
-  readonly #drifts = new Map<string, DriftRecord>();
+  readonly #records = new Map<string, DriftRecord>();
   /** The pinned tools and prompts that are refused, case folded, since a server may not tell spellings apart. */
   readonly #blocked = new Set<string>();
-  #digests: ReadonlyMap<string, string> = new Map();
+  /** The keys of the templates and skills that are refused, which take other URIs with them. */
+  readonly #blockedUris = new Set<string>();
+  readonly #newCounts = new Map<Group, number>();
+  #pins: ReadonlyMap<string, Pin> = new Map();
   #pinnedFolded: ReadonlySet<string> = new Set();
-  #newNames = 0;
-  #newTemplates = 0;
+  #showPinned = false;
   readonly #report: DriftReport;
   readonly #onChange: () => void;
 
@@ -49,56 +74,78 @@ export class DriftRecords {
   }
 
   get size(): number {
-    return this.#drifts.size;
+    return this.#records.size;
   }
 
-  get labels(): string[] {
-    return Array.from(this.#drifts.values(), ({ label }) => label);
+  get all(): DriftedDefinition[] {
+    return Array.from(this.#records.values(), (record) => {
+      const { label, pinned, offered } = record;
+      return { capability: label, refused: this.#refuses(record), pinned, offered };
+    });
   }
 
-  get templates(): DriftedTemplates {
-    const drifts = [...this.#drifts.values()];
+  refusedIn(group: 'templates' | 'skills'): DriftedNames {
+    const found = [...this.#blockedUris].flatMap((key) => this.#records.get(key)?.capability ?? []);
     const names = (pinned: boolean) =>
-      drifts.flatMap((each) =>
-        each.capability?.template && !!each.pinned === pinned ? each.capability.name : [],
+      found.flatMap((each) =>
+        groupOf(each) === group && this.#pins.has(keyOf(each)) === pinned ? each.name : [],
       );
-    return { changed: names(true), added: names(false), more: this.#drifts.has(MORE_TEMPLATES) };
+    return { changed: names(true), added: names(false), more: this.#records.has(overflowKey(group)) };
   }
 
-  /** Whether a key is pinned, and neither it nor another spelling of it has drifted. */
-  matchesLock(key: string): boolean {
-    if (!this.#digests.has(key)) return false;
-    return this.#drifts.size === 0 || !(this.#drifts.has(key) || this.#blocked.has(foldCase(key)));
+  /** How a key stands against the lock. Drift in another spelling of a name counts against it too. */
+  statusOf(key: string): 'pinned' | 'changed' | 'unpinned' {
+    if (!this.#pins.has(key)) return 'unpinned';
+    const blocked =
+      this.#records.size > 0 && (this.#blockedUris.has(key) || this.#blocked.has(foldCase(key)));
+    return blocked ? 'changed' : 'pinned';
   }
 
-  /** Compares a definition, or the instructions, with the lock. Returns the key of its drift record, if it differs. */
-  observe(capability: Capability | undefined, digest: string, seenBy: SeenBy): string | undefined {
+  /** Compares a definition, or the instructions, with the lock, and records it if it differs. */
+  observe(capability: Capability | undefined, definition: JsonObject, seenBy: SeenBy): Mismatch | undefined {
     const key = capability ? keyOf(capability) : INSTRUCTIONS;
-    if (this.#digests.get(key) === digest) return undefined;
-    if (!capability || this.#drifts.has(key) || this.#hasRoomFor(key, capability))
-      return this.#record(key, capability, digest, seenBy);
-    const more = capability.template ? MORE_TEMPLATES : MORE_NAMES;
-    return this.#record(more, undefined, more, seenBy);
+    const [pin, digest] = [this.#pins.get(key), digestOf(definition)];
+    if (pin?.variants.has(digest)) return undefined;
+    if (capability && !pin && !this.#records.has(key) && !this.#hasRoomFor(key, capability)) {
+      const overflow = overflowKey(groupOf(capability));
+      this.#record(overflow, undefined, overflow, seenBy, false);
+      return { key: overflow, standIn: undefined };
+    }
+    const standIn = pin && compatibleVariant(pin, definition);
+    const record = this.#record(key, capability, digest, seenBy, standIn !== undefined);
+    if (record.latest !== digest) {
+      const pinned = pin && closestVariant([...pin.variants.values()], definition);
+      Object.assign(record, {
+        latest: digest,
+        offered: excerptOf(definition),
+        pinned: pinned && excerptOf(pinned),
+      });
+    }
+    return { key, standIn: this.#showPinned ? standIn : undefined };
   }
 
   /** Ends the drift that a complete listing shows to be reverted. A pinned definition that is only absent keeps its own. */
-  clearReverted(listed: ReadonlySet<string>, stillDrifted: ReadonlySet<string>): void {
-    this.#clear((key, { pinned, shownOnlyToClients }) => {
-      const gone = pinned === undefined || listed.has(key);
-      return gone && !stillDrifted.has(key) && shownOnlyToClients === undefined;
+  clearReverted(listed: ReadonlySet<string>, mismatches: readonly Mismatch[]): void {
+    const found = Map.groupBy(mismatches, ({ key }) => key);
+    this.#clear((key, record) => {
+      if (record.shownOnlyToClients.size > 0 || (this.#pins.has(key) && !listed.has(key))) return false;
+      record.compatible ||= found.get(key)?.every(({ standIn }) => standIn) ?? false;
+      return !found.has(key);
     });
   }
 
   /** Switches to a new lock. With `willList`, drift that the new lock may or may not cover is left to the next listing. */
-  pin(digests: ReadonlyMap<string, string>, willList: boolean): void {
-    this.#digests = digests;
-    this.#pinnedFolded = new Set([...digests.keys()].map(foldCase));
-    this.#clear((key, drift) => {
-      const pinned = digests.get(key);
-      if (key === MORE_NAMES || key === MORE_TEMPLATES) return true;
-      if (pinned === drift.pinned) return false;
-      Object.assign(drift, { pinned, shownOnlyToClients: undefined });
-      return pinned !== undefined && (pinned === drift.latest || !willList);
+  pin(pins: ReadonlyMap<string, Pin>, showPinned: boolean, willList: boolean): void {
+    const before = this.#pins;
+    this.#pins = pins;
+    this.#pinnedFolded = new Set(pins.keys().map(foldCase));
+    this.#showPinned = showPinned;
+    this.#clear((key, { capability, latest = '', shownOnlyToClients }) => {
+      if (!capability && key !== INSTRUCTIONS) return true;
+      const pin = pins.get(key);
+      if (digestsOf(pin) === digestsOf(before.get(key))) return false;
+      shownOnlyToClients.clear();
+      return pin !== undefined && (pin.variants.has(latest) || !willList);
     });
   }
 
@@ -106,61 +153,73 @@ export class DriftRecords {
     this.#clear(() => true);
   }
 
-  #hasRoomFor(key: string, { name, template }: Capability): boolean {
-    if (this.#digests.has(key)) return true;
-    if (name.length > MAX_URI_LENGTH) return false;
-    if (template) return this.#newTemplates < MAX_NEW_TEMPLATES;
-    const folded = foldCase(key);
-    return this.#newNames < MAX_NEW_NAMES || (this.#pinnedFolded.has(folded) && !this.#blocked.has(folded));
+  #refuses({ compatible }: DriftRecord): boolean {
+    return !(compatible && this.#showPinned);
   }
 
-  #record(key: string, capability: Capability | undefined, digest: string, seenBy: SeenBy): string {
-    const drift = this.#drifts.get(key) ?? this.#create(key, capability);
-    drift.latest = digest;
+  #hasRoomFor(key: string, capability: Capability): boolean {
+    if (capability.name.length > MAX_URI_LENGTH) return false;
+    const [group, folded] = [groupOf(capability), foldCase(key)];
+    if ((this.#newCounts.get(group) ?? 0) < MAX_NEW[group]) return true;
+    return group === 'names' && this.#pinnedFolded.has(folded) && !this.#blocked.has(folded);
+  }
+
+  #record(
+    key: string,
+    capability: Capability | undefined,
+    digest: string,
+    seenBy: SeenBy,
+    compatible: boolean,
+  ) {
+    const record = this.#records.getOrInsertComputed(key, () => {
+      const label = (capability ? capabilityLabel(capability) : key).slice(0, MAX_LABEL_LENGTH);
+      this.#report.add(this.#pins.has(key) ? 'changed' : 'new', capability?.kind, label);
+      this.#countIfNew(key, capability);
+      return { capability, label, compatible, shownToGateway: new Set(), shownOnlyToClients: new Set() };
+    });
+    const { shownToGateway, shownOnlyToClients } = record;
     if (seenBy === 'gateway') {
-      drift.shownToGateway = digest;
-      if (drift.shownOnlyToClients === digest) drift.shownOnlyToClients = undefined;
-    } else if (drift.shownToGateway !== digest) {
-      drift.shownOnlyToClients = (drift.shownOnlyToClients ?? digest) === digest ? digest : SEVERAL;
-    }
-    return key;
+      if (shownToGateway.size >= MAX_DIGESTS) shownToGateway.clear();
+      shownToGateway.add(digest);
+      shownOnlyToClients.delete(digest);
+    } else if (!shownToGateway.has(digest))
+      shownOnlyToClients.add(shownOnlyToClients.size < MAX_DIGESTS ? digest : TOO_MANY);
+    record.compatible &&= compatible;
+    if (this.#block(key, record)) this.#onChange();
+    return record;
   }
 
-  #create(key: string, capability: Capability | undefined): DriftRecord {
-    const label = (capability ? capabilityLabel(capability) : key).slice(0, MAX_LABEL_LENGTH);
-    const pinned = this.#digests.get(key);
-    const drift = { capability, label, pinned };
-    this.#drifts.set(key, drift);
-    this.#report.add(pinned ? 'changed' : 'new', capability?.kind, label);
-    if (this.#count(key, drift)) this.#onChange();
-    return drift;
+  #countIfNew(key: string, capability: Capability | undefined): void {
+    if (!capability || this.#pins.has(key)) return;
+    const group = groupOf(capability);
+    this.#newCounts.set(group, (this.#newCounts.get(group) ?? 0) + 1);
   }
 
-  /** Counts a record, and says whether it refuses anything more. A new tool was refused before it was seen. */
-  #count(key: string, { capability, pinned }: DriftRecord): boolean {
-    if (!capability) return key === MORE_TEMPLATES;
-    if (capability.template) {
-      if (!pinned) this.#newTemplates++;
-      return true;
-    }
-    if (!pinned) this.#newNames++;
-    const folded = foldCase(key);
-    if (!this.#pinnedFolded.has(folded) || this.#blocked.has(folded)) return false;
-    this.#blocked.add(folded);
+  /** Puts a record in force, and says whether that refuses anything more. A new tool was refused before it was seen. */
+  #block(key: string, record: DriftRecord): boolean {
+    if (!this.#refuses(record) || key === INSTRUCTIONS || key === overflowKey('names')) return false;
+    const isName = record.capability && groupOf(record.capability) === 'names';
+    const [blocked, entry] = isName ? [this.#blocked, foldCase(key)] : [this.#blockedUris, key];
+    if (blocked.has(entry) || (isName && !this.#pinnedFolded.has(entry))) return false;
+    blocked.add(entry);
     return true;
   }
 
-  #clear(isOver: (key: string, drift: DriftRecord) => boolean): void {
-    const refusing = () => this.#blocked.size + this.#drifts.size - this.#newNames;
+  #clear(isOver: (key: string, record: DriftRecord) => boolean): void {
+    const refusing = () => this.#blocked.size + this.#blockedUris.size;
     const before = refusing();
-    for (const [key, drift] of this.#drifts) {
-      if (!isOver(key, drift)) continue;
-      this.#drifts.delete(key);
-      this.#report.add('cleared', drift.capability?.kind, drift.label);
+    for (const each of [this.#blocked, this.#blockedUris, this.#newCounts]) each.clear();
+    for (const [key, record] of this.#records) {
+      if (isOver(key, record)) {
+        this.#records.delete(key);
+        this.#report.add('cleared', record.capability?.kind, record.label);
+      } else {
+        this.#countIfNew(key, record.capability);
+        this.#block(key, record);
+      }
     }
-    this.#blocked.clear();
-    this.#newNames = this.#newTemplates = 0;
-    for (const [key, drift] of this.#drifts) this.#count(key, drift);
     if (refusing() !== before) this.#onChange();
   }
 }
+
+export const digestsOf = (pin: Pin | undefined) => pin?.variants.keys().toArray().join();

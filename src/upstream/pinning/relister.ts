@@ -1,8 +1,8 @@
 import { SECOND } from '../../core/clock.ts';
 import { describeError } from '../../core/log.ts';
 import type { Log } from '../../core/log.ts';
-import { ListingRefused, listUpstream } from '../listing.ts';
-import type { Lister, Listing } from '../listing.ts';
+import { joinCatalogues, listAsEachHost, ListingRefused } from '../listing.ts';
+import type { Catalogue, Lister } from '../listing.ts';
 
 /** `list_changed` notifications come in bursts, one for each list or even for each tool. */
 const DEBOUNCE_MS = 50;
@@ -21,7 +21,7 @@ export interface ListingSource {
 
 interface RelisterServices {
   readonly log: Log;
-  readonly onListing: (listing: Listing) => void;
+  readonly onListing: (listed: Catalogue) => void;
   readonly onSettled: () => void;
 }
 
@@ -40,6 +40,8 @@ export class Relister {
   readonly #closed = new AbortController();
   source: ListingSource;
   interval: number;
+  /** Whether to list as an Apps host too, and the skills to ask for by name. */
+  scope: { readonly apps: boolean; readonly skills: readonly string[] } = { apps: false, skills: [] };
   readonly #services: RelisterServices;
 
   constructor(source: ListingSource, interval: number, services: RelisterServices) {
@@ -95,7 +97,9 @@ export class Relister {
     const { signal } = this.#closed;
     const started = performance.now();
     try {
-      if (lister) onListing(await listUpstream(lister, { signal, deadline: DEADLINE, resources: false }));
+      const { apps, skills } = this.scope;
+      const options = { signal, deadline: DEADLINE, resources: false, skills };
+      if (lister) onListing(joinCatalogues(await listAsEachHost(lister, options, apps)));
       this.working = lister !== undefined;
       this.#settle();
       if (this.#failures > 0) log.info({ upstream: name }, 'the upstream can be listed again');

@@ -1,17 +1,11 @@
 import { LRUCache } from 'lru-cache';
-import type { Capability } from '../../core/capability.ts';
+import type { Capability, PinStatus } from '../../core/capability.ts';
 import { foldCase } from '../../core/text/fold.ts';
 import { patternOfTemplate, UriPattern } from '../../mcp/uri-pattern.ts';
 import { looseForms, MAX_URI_LENGTH } from '../../mcp/uri.ts';
-import type { Listing } from '../listing.ts';
-
-/** The URI templates that differ from the lock. */
-export interface DriftedTemplates {
-  readonly changed: readonly string[];
-  readonly added: readonly string[];
-  /** Whether the server has more new templates than are tracked. */
-  readonly more: boolean;
-}
+import { appViews } from '../../mcp/apps.ts';
+import type { Listed } from '../listing.ts';
+import type { DriftedNames } from './drift-records.ts';
 
 /** A template's literal prefix ends at an escape or a non-ASCII letter, whose normal form can depend on what follows. */
 const LITERAL_START = /^[!-$&-z]{0,256}/;
@@ -33,11 +27,13 @@ export class TemplateInstances {
     maxSize: 4_000_000,
     sizeCalculation: (_, uri) => uri.length + 100,
   });
+  readonly #views: ReadonlyMap<string, ReadonlySet<string>>;
   #changed: string[] = [];
   #added: string[] = [];
   #more = false;
 
-  constructor(pinned: Listing['definitions']) {
+  constructor(pinned: readonly Listed[]) {
+    this.#views = appViews(pinned);
     for (const { capability } of pinned) {
       if (capability.template)
         this.#pinned.set(capability, new UriPattern(patternOfTemplate(capability.name)));
@@ -45,7 +41,7 @@ export class TemplateInstances {
     }
   }
 
-  setDrifted({ changed, added, more }: DriftedTemplates): void {
+  setDrifted({ changed, added, more }: DriftedNames): void {
     this.#changed = changed.flatMap(prefixesOf);
     this.#added = added.flatMap(prefixesOf);
     this.#more = more;
@@ -56,19 +52,20 @@ export class TemplateInstances {
     if (uri.length <= MAX_URI_LENGTH) this.#listed.set(uri, true);
   }
 
-  /** Whether the server has listed this URI, or it fits a pinned template that `wasSeen`. */
-  isAccountedFor(uri: string, wasSeen: (template: Capability) => boolean): boolean {
-    if (this.#listed.has(uri)) return true;
+  /** Whether the server has listed this URI, or it belongs to a pinned template or App that `wasSeen`. */
+  isAccountedFor(uri: string, wasSeen: (pinned: Capability) => boolean): boolean {
+    const tools = [...(this.#views.get(uri) ?? [])];
+    if (this.#listed.has(uri) || tools.some((name) => wasSeen({ kind: 'tool', name }))) return true;
     return this.#pinned.entries().some(([template, pattern]) => wasSeen(template) && pattern.matches(uri));
   }
 
-  allows(uri: string): boolean {
-    if (this.#changed.length + this.#added.length === 0 && !this.#more) return true;
+  statusOf(uri: string): PinStatus {
+    if (this.#changed.length + this.#added.length === 0 && !this.#more) return 'pinned';
     const forms = [uri, ...(looseForms(uri) ?? [])].map(foldCase);
     // A drifted template matches every spelling that a server might accept; a pinned one matches only the exact URI.
     const couldServe = (start: string) => forms.some((form) => form.startsWith(start));
-    if (this.#changed.some(couldServe)) return false;
-    if (this.#inLock.has(uri) || this.isAccountedFor(uri, () => true)) return true;
-    return !this.#more && !this.#added.some(couldServe);
+    if (this.#changed.some(couldServe)) return 'changed';
+    if (this.#inLock.has(uri) || this.isAccountedFor(uri, () => true)) return 'pinned';
+    return this.#more || this.#added.some(couldServe) ? 'unpinned' : 'pinned';
   }
 }
