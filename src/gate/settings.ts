@@ -9,7 +9,10 @@ import type { Limits, RouteOptions } from './options.ts';
 /** One upstream, and what the gate holds its messages to. */
 export interface Route extends Pick<RouteOptions, 'roots'> {
   readonly name: string;
-  readonly upstream: Pick<Upstream, 'identity' | 'transport' | 'credentialsFor' | 'rejected'>;
+  readonly upstream: Pick<
+    Upstream,
+    'identity' | 'transport' | 'credentialsFor' | 'rejected' | 'tellsCallersApart'
+  >;
   /** Absent unless the upstream is in the lock file. */
   readonly pins: Pins | undefined;
 }
