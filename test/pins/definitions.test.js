@@ -203,13 +203,13 @@ describe('digests', () => {
     expect(await gateway.drifted()).toBe(0);
   });
 
-  test('they differ whenever a schema does', () => {
+  test('they differ whenever a schema does', async () => {
     const differ = (a, b) => {
       expect(digestOf({ inputSchema: [a] }) === digestOf({ inputSchema: [b] })).toBe(
         JSON.stringify(a) === JSON.stringify(b),
       );
     };
-    fc.assert(fc.property(fc.jsonValue(), fc.jsonValue(), differ), { seed: 6 });
+    await fc.assert(fc.property(fc.jsonValue(), fc.jsonValue(), differ), { seed: 6 });
   });
 
   test('a number beyond a double is pinned as clients are shown it', async () => {
