@@ -13,6 +13,7 @@ import { createOpsServer } from '../http/ops.ts';
 import { createPublicServer } from '../http/listener.ts';
 import { guardOptions } from '../policy/options.ts';
 import type { GuardInput } from '../policy/options.ts';
+import { steadyClock } from '../store/steady-clock.ts';
 import { approvalPolicyOf } from '../supervision/approvals/approval-policy.ts';
 import { Supervisor } from '../supervision/supervisor.ts';
 import { createLogger } from '../telemetry/logger.ts';
@@ -88,7 +89,12 @@ async function assemble(
   // A program that brings its own clock moves durations with it.
   const monotonic = options.clock ?? (() => performance.now());
   const services = { clock, monotonic, log, meter: metrics };
-  const { keyring, audit, store } = await openStorage(config, { ...services, onAudit }, stack);
+  const storeClock = options.clock ?? steadyClock(log);
+  const { keyring, audit, store, journal, reportLoss } = await openStorage(
+    config,
+    { ...services, storeClock, onAudit },
+    stack,
+  );
   const basics = { ...services, keyring };
   const tracer = await startTracing(log);
   stack.defer(() => tracer?.close());
@@ -105,7 +111,10 @@ async function assemble(
 
   const supervisor = new Supervisor(config, {
     ...basics,
+    clock: storeClock,
     store,
+    journal,
+    reportLoss,
     audit,
     consoleUrl: config.admin && `${config.publicUrl}/admin`,
     policy: approvalPolicyOf(() => settings().policy),
@@ -136,6 +145,7 @@ async function assemble(
       keys: settings().tokens.ready,
       audit: audit.healthy,
       controls: supervisor.ready,
+      storeSpace: !store.full,
     }),
     scrape: async () => {
       const routes = [...settings().routes.values()];

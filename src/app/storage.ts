@@ -1,3 +1,4 @@
+import { auditFiles } from '../audit/files.ts';
 import type { AuditRecord } from '../audit/record.ts';
 import { AuditTrail } from '../audit/trail.ts';
 import type { Config } from '../config/schema.ts';
@@ -6,12 +7,13 @@ import type { Clock } from '../core/clock.ts';
 import { describeError } from '../core/log.ts';
 import type { Log } from '../core/log.ts';
 import { lockDataDir } from '../store/data-lock.ts';
-import { openStore } from '../store/open.ts';
+import { openJournaledStore } from '../store/open.ts';
 import { sqliteFault } from '../store/sqlite-file.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
 
 interface StorageServices {
   readonly clock: Clock;
+  readonly storeClock: Clock;
   readonly log: Log;
   readonly meter: Metrics;
   readonly onAudit: ((record: AuditRecord) => unknown) | undefined;
@@ -24,13 +26,16 @@ export async function openStorage(config: Config, services: StorageServices, sta
   const { dataDir } = config;
   try {
     stack.defer(lockDataDir(dataDir));
-    generateSecretIfNeeded(config);
+    generateSecretIfNeeded(config, auditFiles(dataDir).length > 0);
     const keyring = keyringOf(config);
     const audit = await AuditTrail.open(dataDir, config.audit, { ...services, keyring });
     stack.defer(() => audit.close());
-    const store = await openStore(config.store, { ...services, dataDir });
-    stack.defer(() => store.close());
-    return { keyring, audit, store };
+    const state = await openJournaledStore(
+      config.store,
+      { ...services, clock: services.storeClock, audit, dataDir },
+      stack,
+    );
+    return { keyring, audit, ...state };
   } catch (error) {
     if (!isDiskFault(error)) throw error;
     throw new Error(

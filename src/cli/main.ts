@@ -24,6 +24,7 @@ const commands = new Map(
     test: () => import('./commands/test.ts'),
     pin: () => import('./commands/pin.ts'),
     suggest: () => import('./commands/suggest.ts'),
+    controls: () => import('./commands/controls.ts'),
     audit: () => import('./commands/audit.ts'),
   }),
 );

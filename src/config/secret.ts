@@ -8,9 +8,15 @@ import { readText } from '../yaml/file.ts';
 const secretFile = (dataDir: string) => join(dataDir, 'secret');
 
 /** Writes a new secret, if there is none. The caller must hold the lock on `dataDir`. */
-export function generateSecretIfNeeded({ secret, dataDir }: Config): void {
+export function generateSecretIfNeeded({ secret, dataDir }: Config, hasTrail: boolean): void {
   const file = secretFile(dataDir);
   if (secret || existsSync(file)) return;
+  if (hasTrail) {
+    throw new Error(
+      `${file} is missing, and the audit trail in ${dataDir} cannot be verified without its secret. Restore the file, or set secret in the config. ` +
+        'If the secret is lost for good, move audit/ and audit-head.json away to start a new trail.',
+    );
+  }
   // A crash must leave a whole secret or none.
   writeFileSync(`${file}.new`, `${randomBytes(32).toString('base64url')}\n`, { mode: 0o600, flush: true });
   renameSync(`${file}.new`, file);

@@ -14,6 +14,7 @@ export type AuditEvent =
   | 'run.opened'
   | 'run.closed'
   | 'drift'
+  | 'store'
   | 'admin'
   | 'config'
   | 'outage';

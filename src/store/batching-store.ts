@@ -1,11 +1,9 @@
 import type { Clock } from '../core/clock.ts';
 import { describeError } from '../core/log.ts';
+import { FULL, MAX_BATCH } from './engine.ts';
 import type { Engine, Operation, EngineReply } from './engine.ts';
 import { StoreError } from './store.ts';
 import type { StoreEntry, Range, Step, Store } from './store.ts';
-
-/** Keeps one batch from holding up the event loop, or Redis, for more than some milliseconds. */
-const MAX_BATCH = 1000;
 
 interface QueuedOperation {
   readonly operation: Operation;
@@ -25,6 +23,10 @@ export class BatchingStore implements Store {
     this.#clock = clock;
   }
 
+  get full(): boolean {
+    return this.#engine.full;
+  }
+
   async get(key: string): Promise<string | undefined> {
     return (await this.#request<string | null>({ op: 'get', key })) ?? undefined;
   }
@@ -41,6 +43,7 @@ export class BatchingStore implements Store {
 
   async transact(steps: readonly Step[]): Promise<Step | undefined> {
     const failed = await this.#request<number>({ op: 'transact', steps });
+    if (failed === FULL) throw new StoreError('the store has reached its memory limit (OOM)');
     return failed < 0 ? undefined : steps[failed];
   }
 

@@ -14,11 +14,18 @@ export type Operation =
   | { readonly op: 'transact'; readonly steps: readonly Step[] }
   | { readonly op: 'prune'; readonly limit: number };
 
-/** A value or null; keys and values in turn; a count; the index of the step that failed, or -1. */
+/** Keeps one batch from holding up the event loop, or Redis, for more than some milliseconds. */
+export const MAX_BATCH = 1000;
+
+export const APPLIED = -1;
+export const FULL = -2;
+
+/** A value or null; keys and values in turn; a count; the index of the step that failed, `APPLIED` or `FULL`. */
 export type EngineReply = string | null | string[] | number;
 
 /** A database that runs a batch of operations, in order and with nothing between them. */
 export interface Engine extends Disposable {
+  readonly full: boolean;
   run(operations: readonly Operation[], now: number): EngineReply[] | Promise<EngineReply[]>;
 }
 

@@ -1,7 +1,14 @@
 import type { Clock } from '../core/clock.ts';
+import { describeError } from '../core/log.ts';
 import type { Log } from '../core/log.ts';
 import { BatchingStore } from './batching-store.ts';
+import type { Engine } from './engine.ts';
 import type { StoreOptions } from './options.ts';
+import { carryOver } from './recovery/carry-over.ts';
+import { Journal } from './recovery/journal.ts';
+import { lossReporter } from './recovery/loss.ts';
+import type { LossReporter, LossServices } from './recovery/loss.ts';
+import { RollbackDetector } from './recovery/rollback-detector.ts';
 import { SqliteEngine, sqlitePath } from './sqlite.ts';
 import type { Store } from './store.ts';
 
@@ -11,15 +18,42 @@ interface StoreServices {
   readonly log: Log;
 }
 
-/** Opens the store. If Redis is down, the store still opens, and refuses operations until it has connected. */
-export async function openStore(
+/** Opens the store alone, for a command. A gateway may be using it meanwhile. */
+export async function openStore(options: StoreOptions, services: StoreServices): Promise<Store> {
+  return new BatchingStore(await openEngine(options, services), services.clock);
+}
+
+/** Opens the store with its journal, for the gateway that holds the lock on `dataDir`. */
+export async function openJournaledStore(
   options: StoreOptions,
-  { dataDir, clock, log }: StoreServices,
-): Promise<Store> {
+  services: StoreServices & LossServices,
+  stack: AsyncDisposableStack,
+) {
+  const { dataDir, clock, log } = services;
+  const opened = Promise.withResolvers<Store>();
+  const reportLoss = lossReporter(services, opened.promise);
+  const journal = new Journal(dataDir, clock, options.timeout);
+  stack.defer(() =>
+    journal.sync().catch((error: unknown) => log.error({ error: describeError(error) }, 'the store failed')),
+  );
+  const engine = stack.use(await openEngine(options, services, reportLoss));
+  if (options.redis !== undefined) await carryOver(dataDir, engine, journal, services);
+  const store: Store = new BatchingStore(new RollbackDetector(engine, journal, reportLoss), clock);
+  stack.defer(() => store.close());
+  opened.resolve(store);
+  return { store, journal, reportLoss };
+}
+
+/** If Redis is down, the engine still opens, and refuses operations until it has connected. */
+async function openEngine(
+  options: StoreOptions,
+  { dataDir, log }: StoreServices,
+  reportLoss?: LossReporter,
+): Promise<Engine> {
   const { redis, timeout } = options;
-  if (redis === undefined) return new BatchingStore(new SqliteEngine(sqlitePath(dataDir), timeout), clock);
+  if (redis === undefined) return new SqliteEngine(sqlitePath(dataDir), timeout);
   const { RedisEngine } = await import('./redis.ts');
-  const engine = new RedisEngine({ ...options, redis }, log);
+  const engine = new RedisEngine({ ...options, redis }, log, reportLoss);
   await engine.start();
-  return new BatchingStore(engine, clock);
+  return engine;
 }

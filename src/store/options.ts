@@ -36,3 +36,8 @@ export const storeOptions = z
 
 export type StoreOptions = z.output<typeof storeOptions>;
 export type RedisOptions = StoreOptions & { readonly redis: string };
+
+/** Names the server without its password. */
+export function describeRedis({ redis }: { readonly redis: string }): string {
+  return `Redis at ${new URL(redis).host}`;
+}

@@ -1,12 +1,15 @@
 import { isIP } from 'node:net';
 import { createClient } from '@redis/client';
+import { describeError } from '../core/log.ts';
 import { FORMAT, FormatError } from './engine.ts';
-import type { Operation, EngineReply } from './engine.ts';
+import type { Engine, Operation, EngineReply } from './engine.ts';
+import { describeRedis } from './options.ts';
 import type { RedisOptions } from './options.ts';
-import { SCRIPT } from './redis-script.ts';
+import { REINDEX, SCRIPT } from './redis-script.ts';
 
 /** One socket to Redis. After any failure it is closed for good, so nothing is ever sent twice or late. */
-export class RedisConnection {
+export class RedisConnection implements Engine {
+  full = false;
   readonly #client;
   readonly #options: RedisOptions;
   readonly #keys: readonly string[];
@@ -40,7 +43,7 @@ export class RedisConnection {
       this.send<string>(['SCRIPT', 'LOAD', SCRIPT]),
       this.send<[string, string]>(['TIME']),
     ]);
-    // The format is written only when it is missing: a full Redis refuses SET, and must still be reached to be pruned.
+    // The format is written only when it is missing, because a full Redis refuses SET.
     if (format === null) await this.send(['SET', formatKey, String(FORMAT), 'NX']);
     else if (format !== String(FORMAT)) throw new FormatError(describeRedis(this.#options), format);
     this.#scriptId = scriptId;
@@ -51,15 +54,23 @@ export class RedisConnection {
     const deadline = Math.floor(performance.now() + this.#skew + this.#options.timeout);
     const args = [String(now), String(deadline), JSON.stringify(operations)];
     const command = ['EVALSHA', this.#scriptId, String(this.#keys.length), ...this.#keys, ...args];
-    const [time, ...replies] = await this.send<[number, ...EngineReply[]]>(command);
+    const [time, full, ...replies] = await this.send<[number, 0 | 1 | undefined, ...EngineReply[]]>(command);
     // A reply that waited for a busy event loop would set the estimate back, so the estimate only falls slowly.
     this.#skew = Math.max(time - performance.now(), this.#skew - 1);
-    if (replies.length < operations.length) throw new Error('Redis took up the request too late');
+    if (full === undefined) throw new Error('Redis took up the request too late');
+    this.full = full === 1;
     return replies;
   }
 
+  /** Rebuilds the indexes from the records, in parts that do not hold Redis up. */
+  async reindex(): Promise<void> {
+    let cursor = '0';
+    do cursor = await this.send(['EVAL', REINDEX, String(this.#keys.length), ...this.#keys, cursor]);
+    while (cursor !== '0');
+  }
+
   send<Result>(command: string[]): Promise<Result> {
-    return this.#inTime(this.#client.sendCommand<Result>(command));
+    return this.#inTime(this.#client.sendCommand<Result>(command).catch(explainCluster));
   }
 
   [Symbol.dispose](): void {
@@ -77,7 +88,13 @@ export class RedisConnection {
   }
 }
 
-/** Names the server without its password. */
-export function describeRedis({ redis }: RedisOptions): string {
-  return `Redis at ${new URL(redis).host}`;
+/** Cluster keeps keys on one node only if they share a hash tag, and it redirects clients to that node. */
+function explainCluster(error: unknown): never {
+  const [code] = describeError(error).split(' ');
+  if (code === 'CROSSSLOT') throw new Error(`it runs as a cluster, so set store.prefix to "{gatehouse}:"`);
+  if (code === 'MOVED')
+    throw new Error(
+      'it runs as a cluster and redirects to another node. Use an address that serves every key, or one primary',
+    );
+  throw error;
 }

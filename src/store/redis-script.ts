@@ -1,7 +1,13 @@
+import { APPLIED, FULL } from './engine.ts';
+
+/** Starts the error that the script gives when one of its three keys was lost. */
+export const NO_INDEX = 'NOINDEX';
+
 /**
  * Runs a batch of operations inside Redis. Records live in a hash as "expiry:value" (0 is never), with one
  * sorted set for their order and one for their expiry. No key has a TTL, so the volatile eviction policies
- * cannot hand a budget back. The reply is the server's time, then one reply for each operation.
+ * cannot hand a budget back. The reply is the server's time, whether it is full, and then one reply for
+ * each operation.
  */
 export const SCRIPT = String.raw`
 local records, order, expiry = KEYS[1], KEYS[2], KEYS[3]
@@ -12,6 +18,24 @@ local time = call('TIME')
 local replies = { time[1] * 1000 + math.floor(time[2] / 1000) }
 -- The sender has given up and refused these calls, so they must not be charged.
 if replies[1] > deadline then return replies end
+
+-- Without its indexes, Redis would list no controls and no marks, and would prune nothing.
+local function lacksExpiryIndex()
+  if call('EXISTS', expiry) == 1 then return false end
+  local sample = call('HSCAN', records, 0, 'COUNT', 20)[2]
+  for at = 2, #sample, 2 do
+    if string.sub(sample[at], 1, 2) ~= '0:' then return true end
+  end
+end
+if call('HLEN', records) ~= call('ZCARD', order) or lacksExpiryIndex() then
+  return redis.error_reply('${NO_INDEX} the index does not match the records. A running gateway rebuilds it.')
+end
+
+-- Redis applies maxmemory only to the first write of a script, so this write, which changes nothing, asks.
+local asked = redis.pcall('ZADD', order, 'XX', 0, '')
+local full = type(asked) == 'table' and string.find(asked.err, 'OOM') ~= nil
+if full then call('HDEL', records, '') end
+replies[2] = full and 1 or 0
 
 local seen = {}
 
@@ -41,10 +65,8 @@ local function put(key, value, expiresAt)
 end
 
 local function delete(key)
-  if call('HDEL', records, key) == 1 then
-    call('ZREM', order, key)
-    call('ZREM', expiry, key)
-  end
+  if call('HDEL', records, key) == 1 then call('ZREM', order, key) end
+  call('ZREM', expiry, key)
   seen[key] = nil
 end
 
@@ -62,8 +84,13 @@ end
 
 local apply = {}
 function apply.expect() end
-function apply.put(step) put(step.key, step.value, step.expiresAt) end
 function apply.delete(step) delete(step.key) end
+
+function apply.put(step)
+  local expires = step.keepLonger and step.expiresAt and tonumber(read(step.key).expires)
+  if expires and (expires == 0 or expires > step.expiresAt) then return end
+  put(step.key, step.value, step.expiresAt)
+end
 
 function apply.add(step)
   local record = read(step.key)
@@ -109,15 +136,39 @@ function perform.list(range)
 end
 
 function perform.transact(operation)
+  local grows, deletes = false, false
   for index, step in ipairs(operation.steps) do
     if not holds(step) then return index - 1 end
+    grows = grows or step.op == 'put' or step.op == 'add'
+    deletes = deletes or step.op == 'delete'
   end
+  -- Runs and approvals end, and controls change, with a delete. All of that must work in a full Redis.
+  if full and grows and not deletes then return ${FULL} end
   for _, step in ipairs(operation.steps) do apply[step.op](step) end
-  return -1
+  return ${APPLIED}
 end
 
 for index, operation in ipairs(cjson.decode(ARGV[3])) do
-  replies[index + 1] = perform[operation.op](operation)
+  replies[index + 2] = perform[operation.op](operation)
 end
 return replies
+`;
+
+/** Indexes the records at one HSCAN cursor, and returns the next cursor. */
+export const REINDEX = String.raw`
+local records, order, expiry = KEYS[1], KEYS[2], KEYS[3]
+local call, cursor = redis.call, ARGV[1]
+-- A first write that frees memory lets the others through in a full Redis.
+call('HDEL', records, '')
+if call('ZCARD', order) > call('HLEN', records) then
+  call('UNLINK', order, expiry)
+  cursor = '0'
+end
+local cursor, found = unpack(call('HSCAN', records, cursor, 'COUNT', 500))
+for at = 1, #found, 2 do
+  local expires = string.match(found[at + 1], '^%d+')
+  call('ZADD', order, '0', found[at])
+  if expires ~= '0' then call('ZADD', expiry, expires, found[at]) end
+end
+return cursor
 `;

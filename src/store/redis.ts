@@ -2,8 +2,11 @@ import { describeError } from '../core/log.ts';
 import type { Log } from '../core/log.ts';
 import { FormatError } from './engine.ts';
 import type { Engine, Operation, EngineReply } from './engine.ts';
+import { describeRedis } from './options.ts';
 import type { RedisOptions } from './options.ts';
-import { describeRedis, RedisConnection } from './redis-connection.ts';
+import type { LossReporter } from './recovery/loss.ts';
+import { RedisConnection } from './redis-connection.ts';
+import { NO_INDEX } from './redis-script.ts';
 
 const RECONNECT_MS = 200;
 
@@ -11,14 +14,20 @@ const RECONNECT_MS = 200;
 export class RedisEngine implements Engine {
   readonly #options: RedisOptions;
   readonly #log: Log;
+  readonly #reportLoss: LossReporter | undefined;
   #connection: RedisConnection | undefined;
   #ready = false;
   #problem: string | undefined;
   #retry: NodeJS.Timeout | undefined;
 
-  constructor(options: RedisOptions, log: Log) {
+  constructor(options: RedisOptions, log: Log, reportLoss?: LossReporter) {
     this.#options = options;
     this.#log = log;
+    this.#reportLoss = reportLoss;
+  }
+
+  get full(): boolean {
+    return this.#connection?.full ?? false;
   }
 
   /** Resolves after the first attempt. Only a newer format rejects, since waiting cannot fix that. */
@@ -35,8 +44,7 @@ export class RedisEngine implements Engine {
     try {
       return await connection.run(operations, now);
     } catch (error) {
-      // A full Redis still reads and prunes. Any other failure may be fixed by a new connection.
-      if (!describeError(error).startsWith('OOM ')) this.#drop(connection, error);
+      this.#drop(connection, error);
       throw error;
     }
   }
@@ -52,6 +60,11 @@ export class RedisEngine implements Engine {
     this.#connection = connection;
     try {
       await connection.open();
+      await connection.run([], 0).catch(async (error: unknown) => {
+        if (!describeError(error).startsWith(NO_INDEX)) throw error;
+        await connection.reindex();
+        this.#reportLoss?.('index_lost', 'the index of the store did not match its records');
+      });
     } catch (error) {
       this.#drop(connection, error);
       return error;

@@ -3,12 +3,14 @@ import { dirname } from 'node:path';
 import { DatabaseSync } from 'node:sqlite';
 
 /** https://sqlite.org/rescode.html */
-const RESULT_CODES: Record<number, 'busy' | 'disk'> = {
+const RESULT_CODES: Record<number, 'busy' | 'disk' | 'damaged'> = {
   5: 'busy',
   8: 'disk',
   10: 'disk',
   13: 'disk',
   14: 'disk',
+  11: 'damaged',
+  26: 'damaged',
 };
 
 /** The kind of an SQLite error. The low byte of an extended result code is its primary code. */

@@ -1,9 +1,10 @@
+import { statSync } from 'node:fs';
 import { join } from 'node:path';
 import type { DatabaseSync, StatementSync } from 'node:sqlite';
 import { FORMAT, FormatError, LAST } from './engine.ts';
 import type { Engine, Operation, EngineReply } from './engine.ts';
-import { openDatabase } from './sqlite-file.ts';
-import type { Range, Step } from './store.ts';
+import { openDatabase, sqliteFault } from './sqlite-file.ts';
+import type { Range, Step, StoreEntry } from './store.ts';
 
 // With WAL, NORMAL loses nothing when the process dies, and stays consistent when the machine does.
 const SETUP = `
@@ -23,6 +24,7 @@ const STATEMENTS = {
   get: `SELECT value FROM records WHERE key = ? AND ${LIVE}`,
   ascending: list('ASC'),
   descending: list('DESC'),
+  export: 'SELECT key, value, expires FROM records WHERE key > ? ORDER BY key LIMIT ?',
   count: 'SELECT count(*) AS count FROM records WHERE key >= ? AND key < ?',
   put: `INSERT INTO records VALUES (?, ?, ?)
     ON CONFLICT DO UPDATE SET value = excluded.value, expires = excluded.expires`,
@@ -40,30 +42,46 @@ export function sqlitePath(dataDir: string): string {
 }
 
 export class SqliteEngine implements Engine {
+  /** A full disk fails the whole batch instead. */
+  readonly full = false;
   readonly #db: DatabaseSync;
   readonly #sql: Statements;
   /** What this batch has read or written, so that a busy counter costs one read and one write. */
   readonly #seen = new Map<string, string | undefined>();
   readonly #unsaved = new Map<string, string>();
+  readonly #path: string;
+  readonly #inode: number;
   readonly #timeout: number;
+  #isDetached = false;
   #locked = false;
   #now = 0;
 
   constructor(path: string, timeout: number) {
-    using onFailure = new DisposableStack();
-    const db = onFailure.use(openDatabase(path, timeout));
-    const format = Number(db.prepare('PRAGMA user_version').get()?.user_version);
-    if (format > FORMAT) throw new FormatError(path, format);
-    db.exec(SETUP);
-    const prepared = Object.entries(STATEMENTS).map(([name, sql]) => [name, db.prepare(sql)]);
-    this.#sql = Object.fromEntries(prepared) as Statements;
-    this.#db = db;
+    this.#path = path;
     this.#timeout = timeout;
-    onFailure.move();
+    const db = (this.#db = openDatabase(path, timeout));
+    try {
+      this.#inode = statSync(path).ino;
+      const format = Number(db.prepare('PRAGMA user_version').get()?.user_version);
+      if (format > FORMAT) throw new FormatError(path, format);
+      const verdict = db.prepare('PRAGMA quick_check(1)').get()?.quick_check;
+      if (verdict !== 'ok') throw this.#damaged(String(verdict).split('\n').at(-1));
+      db.exec(SETUP);
+      const prepared = Object.entries(STATEMENTS).map(([name, sql]) => [name, db.prepare(sql)]);
+      this.#sql = Object.fromEntries(prepared) as Statements;
+    } catch (error) {
+      db.close();
+      throw this.#explain(error);
+    }
   }
 
   run(operations: readonly Operation[], now: number): EngineReply[] {
     this.#now = now;
+    // An open file outlives its name, and what is written to it then is lost. Pruning comes once a second.
+    if (operations.some(({ op }) => op === 'prune'))
+      this.#isDetached = statSync(this.#path, { throwIfNoEntry: false })?.ino !== this.#inode;
+    if (this.#isDetached)
+      throw new Error(`${this.#path} was deleted or replaced while in use. Restart Gatehouse.`);
     const writes = operations.some(({ op }) => op === 'transact' || op === 'prune');
     if (writes) this.#beginWriting();
     else this.#db.exec('BEGIN');
@@ -74,15 +92,41 @@ export class SqliteEngine implements Engine {
       return replies;
     } catch (error) {
       if (this.#db.isTransaction) this.#db.exec('ROLLBACK');
-      throw error;
+      throw this.#explain(error);
     } finally {
       this.#seen.clear();
       this.#unsaved.clear();
     }
   }
 
+  /** Every record, expired ones too, in key order and `limit` at a time. */
+  *export(limit: number): Generator<(StoreEntry & { expiresAt: number | undefined })[]> {
+    for (
+      let rows = this.#sql.export.all('', limit);
+      rows.length > 0;
+      rows = this.#sql.export.all(rows.at(-1)?.key ?? '', limit)
+    ) {
+      yield rows.map(({ key, value, expires }) => ({
+        key: String(key),
+        value: String(value),
+        expiresAt: Number(expires) || undefined,
+      }));
+    }
+  }
+
   [Symbol.dispose](): void {
-    this.#db.close();
+    if (this.#db.isOpen) this.#db.close();
+  }
+
+  #explain(error: unknown): unknown {
+    return sqliteFault(error) === 'damaged' ? this.#damaged((error as Error).message) : error;
+  }
+
+  #damaged(symptom: string | undefined): Error {
+    return new Error(
+      `${this.#path} is damaged (${symptom}). With Gatehouse stopped, restore it from a backup or delete it, with its -wal and -shm files. ` +
+        'The next start restores controls and marks from the journal.',
+    );
   }
 
   /** Waiting for another program's lock blocks the event loop, so it is waited for once, not by every batch. */
@@ -144,6 +188,7 @@ export class SqliteEngine implements Engine {
       case 'expect':
         return;
       case 'put':
+        if (step.keepLonger && step.expiresAt && this.#sql.get.get(step.key, step.expiresAt)) return;
         return this.#put(step.key, step.value, step.expiresAt);
       case 'delete':
         return this.#delete(step.key);

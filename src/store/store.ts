@@ -20,6 +20,8 @@ export type Step =
       readonly key: string;
       readonly value: string;
       readonly expiresAt?: number | undefined;
+      /** Leaves a record alone if it expires later than this one would. */
+      readonly keepLonger?: boolean;
     }
   | { readonly op: 'delete'; readonly key: string }
   /** Counts, on condition that the sum is at most `max`. A counter keeps its first expiry and goes at zero. */
@@ -38,6 +40,8 @@ export type Step =
  * in the order of their calls, and reject with a `StoreError` when the store is down or too slow.
  */
 export interface Store {
+  /** Whether the store is out of memory. It then refuses a transaction that writes, unless that also has a `delete` step. */
+  readonly full: boolean;
   get(key: string): Promise<string | undefined>;
   list(range: Range): Promise<StoreEntry[]>;
   /** Expired records count until they are pruned. */

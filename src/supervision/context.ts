@@ -4,6 +4,8 @@ import type { Keyring } from '../core/keyring.ts';
 import type { Log } from '../core/log.ts';
 import type { Actor } from '../core/principal.ts';
 import type { Refusal } from '../core/refusal.ts';
+import type { Journal } from '../store/recovery/journal.ts';
+import type { LossReporter } from '../store/recovery/loss.ts';
 import type { Store } from '../store/store.ts';
 import type { ApprovalPolicy } from './approvals/approval-policy.ts';
 import type { SupervisionOptions } from './options.ts';
@@ -14,12 +16,14 @@ export type ApprovalEvent = 'opened' | 'approved' | 'denied' | 'expired';
 export interface Meter {
   storeError(): void;
   approval(event: ApprovalEvent): void;
-  run(event: 'opened' | 'closed' | 'abandoned' | 'stopped'): void;
+  run(event: 'opened' | 'closed' | 'abandoned' | 'stopped' | 'evicted'): void;
   webhook(outcome: 'delivered' | 'failed' | 'dropped'): void;
 }
 
 export interface SupervisionServices {
   readonly store: Store;
+  readonly journal: Journal;
+  readonly reportLoss: LossReporter;
   readonly audit: Audit;
   readonly keyring: Keyring;
   readonly clock: Clock;

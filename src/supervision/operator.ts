@@ -4,11 +4,11 @@ import { actorOf, principalKey } from '../core/principal.ts';
 import type { Actor, Principal } from '../core/principal.ts';
 import { Refusal } from '../core/refusal.ts';
 import { controlOptions } from '../policy/options.ts';
-import type { Step } from '../store/store.ts';
 import { auditedChange } from './audited-change.ts';
 import { useOf } from './budgets/budgets.ts';
 import type { BudgetUse } from './budgets/budgets.ts';
 import type { Context } from './context.ts';
+import type { ControlChange } from './controls/control-records.ts';
 import { stopName } from './controls/controls.ts';
 import type { Control, Controls } from './controls/controls.ts';
 import type { Decider } from './approvals/deciders.ts';
@@ -80,13 +80,16 @@ export class Operator {
         by,
         { action: 'run.stop', target: id, run: id, upstream: found.upstream },
         async () => {
-          const stop = (run = found) => {
+          let control: ControlChange | undefined;
+          const stop = async (run = found) => {
             const isOver = run.state === 'closed' || run.state === 'stopped';
             const ending = { state: 'stopped', endedAt: clock(), stoppedBy: actorOf(by) } as const;
-            return { run: isOver ? run : { ...run, ...ending }, steps: controls.toStop(run, actorOf(by)) };
+            const { change, steps } = await controls.prepareStop(run, actorOf(by));
+            control = change;
+            return { run: isOver ? run : { ...run, ...ending }, steps };
           };
           const run = (await runs.update(id, stop)) ?? found;
-          await controls.refresh().catch(this.#context.fault);
+          if (control) await controls.confirm(control);
           const session = run.state === 'stopped' ? runs.upstreamSession(run) : undefined;
           if (session !== undefined) {
             endUpstreamSession(run.upstream, run.principal, session).catch((error: unknown) =>
@@ -115,15 +118,12 @@ export class Operator {
       );
       return new Refusal('invalid_params', problems.join('; '));
     }
-    const control = { name: name.trim(), guard, by: actorOf(by), at: this.#context.clock() };
+    const control = { name: name.trim(), guard, by: actorOf(by) };
     return auditedChange(
       this.#context,
       by,
       { action: 'control.put', target: control.name, detail: JSON.stringify(guard) },
-      async () => {
-        await this.#applyControls(this.#parts.controls.toPut(control));
-        return control;
-      },
+      () => this.#parts.controls.apply<Control>(control),
     );
   }
 
@@ -132,7 +132,7 @@ export class Operator {
     const control = await this.#parts.controls.find(name.trim()).catch(this.#context.fault);
     if (!control || control instanceof Refusal) return control ?? false;
     return auditedChange(this.#context, by, { action: 'control.delete', target: control.name }, async () => {
-      await this.#applyControls(this.#parts.controls.toDelete(control.name));
+      await this.#parts.controls.apply({ name: control.name });
       return true;
     });
   }
@@ -180,10 +180,5 @@ export class Operator {
     } catch (error) {
       return fault(error);
     }
-  }
-
-  async #applyControls(steps: readonly Step[]): Promise<void> {
-    await this.#context.store.transact(steps);
-    await this.#parts.controls.refresh().catch(this.#context.fault);
   }
 }

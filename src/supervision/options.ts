@@ -26,6 +26,9 @@ const approvals = z
 const runs = z.strictObject({
   idle: span.prefault('30m').describe('A run with no sign of life for this long is abandoned.'),
   sessionLifetime: span.prefault('7d').describe('After this a client must open a new session.'),
+  maxPerPrincipal: integer(1)
+    .default(1000)
+    .describe("Past this, a person's ended runs go, then the idlest sessions."),
   retention: span.prefault('1d').describe('How long ended runs and recent decisions stay in the console.'),
 });
 

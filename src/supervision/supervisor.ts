@@ -10,6 +10,7 @@ import type { Context, SupervisionServices } from './context.ts';
 import { Controls } from './controls/controls.ts';
 import { Deciders } from './approvals/deciders.ts';
 import { Decisions } from './activity/decisions.ts';
+import { shedHistory } from './activity/shed.ts';
 import { Holds } from './approvals/holds.ts';
 import { Inbox } from './approvals/inbox.ts';
 import { Marks } from './marks/marks.ts';
@@ -226,7 +227,9 @@ export class Supervisor implements Supervision {
   }
 
   async #prune(): Promise<void> {
-    while ((await this.#context.store.prune(PRUNE_CHUNK)) === PRUNE_CHUNK) if (this.#closed) return;
+    const { store } = this.#context;
+    while ((await store.prune(PRUNE_CHUNK)) === PRUNE_CHUNK) if (this.#closed) return;
+    if (store.full) await shedHistory(store);
   }
 
   #fault(error: unknown): Refusal {

@@ -41,6 +41,7 @@ export class Metrics {
   readonly #auditDropped = this.#counter('audit_dropped', 'Audit records that the backlog had no room for.');
   readonly #reloads = this.#counter('config_reloads', 'Reloads of the config and lock file.', 'outcome');
   readonly #storeErrors = this.#counter('store_errors', 'Failed operations on the store.');
+  readonly #storeLosses = this.#counter('store_losses', 'Times that the store was found to have lost data.');
   readonly #approvals = this.#counter('approvals', 'Approvals that opened or ended.', 'event');
   readonly #runs = this.#counter('runs', 'Runs that opened or ended.', 'event');
   readonly #webhooks = this.#counter('webhook_deliveries', 'Messages for the approval webhook.', 'outcome');
@@ -133,11 +134,15 @@ export class Metrics {
     this.#storeErrors.inc();
   }
 
+  storeLoss(): void {
+    this.#storeLosses.inc();
+  }
+
   approval(event: 'opened' | 'approved' | 'denied' | 'expired'): void {
     this.#approvals.inc({ event });
   }
 
-  run(event: 'opened' | 'closed' | 'abandoned' | 'stopped'): void {
+  run(event: 'opened' | 'closed' | 'abandoned' | 'stopped' | 'evicted'): void {
     this.#runs.inc({ event });
   }
 

@@ -27,10 +27,14 @@ test('a session for every call escapes no window budget and no mark, and leaves 
 
   const state = new DatabaseSync(sqlitePath(gateway.dataDir));
   atEnd(() => state.close());
-  const stored = () => state.prepare('SELECT count(*) AS count FROM records').get().count;
+  const stored = () =>
+    state
+      .prepare('SELECT key FROM records')
+      .all()
+      .map(({ key }) => key);
   time.now += HOUR;
   await expect.poll(() => gateway.records('run.closed')).toHaveLength(60);
-  expect(stored()).toBeGreaterThan(60);
+  expect(stored().length).toBeGreaterThan(60);
   time.now += 8 * DAY;
-  await expect.poll(stored).toBe(0);
+  await expect.poll(stored).toEqual([expect.stringMatching(/^replica\//)]);
 });

@@ -3,8 +3,10 @@ import { expect, onTestFinished } from 'vitest';
 import { z } from 'zod';
 import { Keyring } from '../../src/core/keyring.ts';
 import { createPrincipal } from '../../src/core/principal.ts';
+import { Journal } from '../../src/store/recovery/journal.ts';
 import { supervisionShape } from '../../src/supervision/options.ts';
 import { Supervisor } from '../../src/supervision/supervisor.ts';
+import { scratchFolder } from '../support/servers.js';
 
 export function person(sub, permissions = [], fields = {}) {
   const actor = { issuer: 'https://auth.test', sub, email: `${sub}@acme.test`, client: 'agent', ...fields };
@@ -72,18 +74,20 @@ export function createFleet(place, options = {}, services = {}) {
     trail: [],
     auditIsDown: false,
     entries: (event) => fleet.trail.filter((entry) => entry.event === event),
-    async start() {
+    async start(dataDir = scratchFolder()) {
+      const journal = new Journal(dataDir, place.clock, place.options.timeout);
+      onTestFinished(() => journal.sync());
       const store = await place.open();
-      const supervisor = new Supervisor(settings(options), { ...shared, store, ...services });
+      const supervisor = new Supervisor(settings(options), { ...shared, store, journal, ...services });
       onTestFinished(() => supervisor.shutDown());
       await supervisor.start();
-      return Object.assign(supervisor, { store });
+      return Object.assign(supervisor, { store, dataDir });
     },
     async restart(supervisor) {
       // With its store closed first it can save nothing more, as in a crash.
       await supervisor.store.close();
       await supervisor.shutDown();
-      return fleet.start();
+      return fleet.start(supervisor.dataDir);
     },
     /** Two replicas on Redis. SQLite has one owner, which then plays both. */
     async pair() {
@@ -95,6 +99,7 @@ export function createFleet(place, options = {}, services = {}) {
   const shared = {
     clock: place.clock,
     log: place.log,
+    reportLoss: (reason) => expect.unreachable(reason),
     keyring: new Keyring(['a secret for the tests of supervision']),
     audit: {
       append,

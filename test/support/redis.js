@@ -3,14 +3,15 @@ import { once } from 'node:events';
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { createClient } from '@redis/client';
 import { makeCertificate } from './certificates.js';
 import { freePort } from './servers.js';
 
 /**
  * Starts a redis-server of the test's own on loopback. It keeps an append-only file, so `kill()` and then
- * `start()` bring it back on the same port with its data.
+ * `start()` bring it back on the same port with its data. Other options are Redis settings.
  */
-export async function startRedis({ password, tls = false } = {}) {
+export async function startRedis({ password, tls = false, ...given } = {}) {
   const dir = mkdtempSync(join(tmpdir(), 'gatehouse-redis-'));
   const own = tls ? makeCertificate('redis') : undefined;
   const pem = join(dir, 'redis.pem');
@@ -23,6 +24,7 @@ export async function startRedis({ password, tls = false } = {}) {
     save: '',
     appendonly: 'yes',
     appendfsync: 'no',
+    ...given,
     ...(password && { requirepass: password }),
     ...(tls && { 'tls-port': port, 'tls-cert-file': pem, 'tls-key-file': pem, 'tls-ca-cert-file': pem }),
     ...(tls && { 'tls-auth-clients': 'optional' }),
@@ -33,6 +35,10 @@ export async function startRedis({ password, tls = false } = {}) {
   const redis = {
     url: `${tls ? 'rediss' : 'redis'}://${password ? `:${encodeURIComponent(password)}@` : ''}127.0.0.1:${port}`,
     ca: own?.cert,
+    async command(...args) {
+      const client = await createClient({ url: redis.url, RESP: 2 }).connect();
+      return client.sendCommand(args).finally(() => client.destroy());
+    },
     async start() {
       child = spawn('redis-server', args, { stdio: ['ignore', 'pipe', 'inherit'] });
       await untilReady(child);

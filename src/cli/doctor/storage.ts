@@ -11,16 +11,27 @@ const MIB = 2 ** 20;
 
 /** The checks take no lock and leave nothing behind, so a server may be running. */
 export async function checkStorage(config: Config): Promise<Section[]> {
-  const { store, problem, warnings } = await checkStore(config.store, config.dataDir);
+  const { store, problem, warnings, rolledBack, lastLoss } = await checkStore(config.store, config.dataDir);
   const fix =
     config.store.redis === undefined
-      ? 'Let this user write to dataDir.'
-      : "Check that Redis runs, and store.redis's address and password.";
+      ? 'Let this user write to dataDir, unless the message names another remedy.'
+      : "Check that Redis runs and has free memory, and store.redis's address and password.";
   const findings = [
     problem ? failed('store', `${store}: ${problem}`, 'a write that succeeds', fix) : passed('store', store),
     ...warnings.map((warning) => warned('durability', store, 'state that is never lost', warning)),
     checkAudit(config),
   ];
+  const whole = 'every change that the store acknowledged';
+  if (rolledBack) {
+    const restore =
+      'Start the gateway, which restores controls and marks from its journal. Budgets may start again.';
+    findings.push(failed('state', `${store} lacks changes that this gateway made`, whole, restore));
+  } else if (lastLoss) {
+    const seen = `at ${new Date(lastLoss.at).toISOString()}, ${lastLoss.detail}`;
+    findings.push(
+      warned('state', seen, whole, 'Find out why the store lost data. This warning lasts a day.'),
+    );
+  }
   return [{ subject: 'storage', findings }];
 }
 

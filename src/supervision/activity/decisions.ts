@@ -10,7 +10,7 @@ import type { Page, PageQuery } from '../records.ts';
 import { withConcealedReason, RecentItems, VERDICTS } from './timeline.ts';
 import type { CallSummary, Verdict } from './timeline.ts';
 
-const PREFIX = 'decisions/';
+export const DECISIONS = 'decisions/';
 const MINUTES = 'minute/';
 const DECISIONS_PER_FLUSH = 200;
 const FLUSHES_KEPT = 300;
@@ -67,7 +67,7 @@ export class Decisions {
     this.#unsent = undefined;
     if (this.#minutes.size === 0) return;
     this.#unsent = [
-      ...this.#latest.toAppend(PREFIX, newId(clock()), FLUSHES_KEPT, clock() + options.runs.retention),
+      ...this.#latest.toAppend(DECISIONS, newId(clock()), FLUSHES_KEPT, clock() + options.runs.retention),
       ...this.#minutes.values().flatMap(toCount),
     ];
     this.#latest = new RecentItems(DECISIONS_PER_FLUSH);
@@ -109,7 +109,7 @@ export class Decisions {
   }
 
   async #find(verdict: Verdict, query: DecisionQuery, wanted: number): Promise<DecisionScan> {
-    const prefix = `${PREFIX}${verdict}/`;
+    const prefix = `${DECISIONS}${verdict}/`;
     const { cursor, owner } = query;
     const matches = this.#filter(query);
     // Most records hold no match for a narrow filter, and looking is far cheaper than parsing.

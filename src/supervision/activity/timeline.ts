@@ -9,6 +9,7 @@ import { put, scan } from '../records.ts';
 export const VERDICTS = ['allowed', 'refused'] as const;
 export type Verdict = (typeof VERDICTS)[number];
 
+export const TIMELINES = 'calls/';
 const MAX_TEXT = 256;
 const CALLS_PER_FLUSH = 50;
 const FLUSHES_KEPT = 100;
@@ -97,14 +98,16 @@ export const newTimeline = (): Timeline => new RecentItems(CALLS_PER_FLUSH);
 
 export function toExtend(run: { id: string; calls: number }, calls: Timeline, now: number, ttl: number) {
   const keep = run.calls > FLUSHES_KEPT ? FLUSHES_KEPT : undefined;
-  return calls.toAppend(`calls/${run.id}/`, newId(now), keep, now + ttl);
+  return calls.toAppend(`${TIMELINES}${run.id}/`, newId(now), keep, now + ttl);
 }
+
+export const toDropTimeline = (run: string): Step => ({ op: 'trim', prefix: `${TIMELINES}${run}/`, keep: 0 });
 
 /** A run's latest calls of each verdict, newest first. */
 export async function readTimeline(store: Store, run: string): Promise<CallSummary[]> {
   const latest = async (verdict: Verdict) => {
     const calls: CallSummary[] = [];
-    const range = { prefix: `calls/${run}/${verdict}/`, descending: true, limit: 20 };
+    const range = { prefix: `${TIMELINES}${run}/${verdict}/`, descending: true, limit: 20 };
     for await (const entries of scan(store, range)) {
       for (const { value } of entries) calls.push(...(JSON.parse(value) as CallSummary[]).reverse());
       if (calls.length >= CALLS_SHOWN) break;

@@ -50,6 +50,8 @@ export async function toExpireCounters(store: Store, run: string, expiresAt: num
   return (await entriesUnder(store, runPrefix(run))).map((counter) => ({ op: 'put', ...counter, expiresAt }));
 }
 
+export const toDropCounters = (run: string): Step => ({ op: 'trim', prefix: runPrefix(run), keep: 0 });
+
 export async function useOf(store: Store, budget: Budget, account: Account): Promise<BudgetUse> {
   const { guard, calls, per, tools } = budget;
   const used = Number((await store.get(toSpend(budget, account).key)) ?? 0);

@@ -46,20 +46,18 @@ export class Quotas {
     obligations: Obligations,
     singleUse?: SingleUseGrant,
   ): Promise<Charge | Refusal | undefined> {
-    const { store, fault } = this.#context;
+    const { store, journal, fault } = this.#context;
     const account = await this.#account(call, obligations.budgets);
     if (account instanceof Refusal) return account;
     const budgets = longestFirst(obligations.budgets, account.now);
     const counters = budgets.map((budget) => toSpend(budget, account));
-    const failed = await store.transact([
-      ...(singleUse?.spend ?? []),
-      ...counters,
-      ...this.#marks.toSet(call, obligations.marks, singleUse?.approvedBy !== undefined),
-    ]);
+    const marks = this.#marks.toSet(call, obligations.marks, singleUse?.approvedBy !== undefined);
+    const failed = await store.transact([...(singleUse?.spend ?? []), ...counters, ...marks]);
     if (failed) {
       const budget = budgets[counters.findIndex((counter) => counter === failed)];
       return budget && exhausted(budget, account.now);
     }
+    const use = singleUse?.approvedBy && redoOf(singleUse.spend);
     let refunded: Promise<unknown> | undefined;
     const refund = async () => {
       // Marks are not refunded: they only narrow, and another call may have set the same ones.
@@ -67,9 +65,18 @@ export class Quotas {
         ...(singleUse?.refund ?? []),
         ...counters.map(({ key }): Step => ({ op: 'add', key, by: -1 })),
       ];
+      if (use) journal.setRedo(call.callId, undefined);
       await (refunded ??= store.transact(steps).catch(fault));
     };
-    return { approvedBy: singleUse?.approvedBy, refund };
+    const charge = { approvedBy: singleUse?.approvedBy, refund };
+    if (!use && marks.length === 0) return charge;
+    // A mark that is lost would let data out, and a use that is lost would let an approved call run twice.
+    for (const mark of marks) journal.setRedo(mark.key, [mark], mark.expiresAt);
+    if (use) journal.setRedo(call.callId, use.steps, use.expiresAt);
+    return journal.sync().then(
+      () => charge,
+      (error: unknown) => refund().then(() => fault(error)),
+    );
   }
 
   /** The refusal that spending would meet now, if any. */
@@ -92,4 +99,14 @@ export class Quotas {
     this.#runs.recordBudgets(run, budgets);
     return { principal: call.principal, run, now: this.#context.clock() };
   }
+}
+
+/** What spends a grant again in a store that has gone back: its writes, and the conditions on those records. */
+function redoOf(spend: readonly Step[]): { steps: Step[]; expiresAt: number } {
+  const puts = spend.filter((step) => step.op === 'put');
+  const conditions = spend.filter((step) => step.op === 'expect' && puts.some(({ key }) => key === step.key));
+  return {
+    steps: [...conditions, ...puts],
+    expiresAt: Math.max(...puts.map(({ expiresAt }) => expiresAt ?? 0)),
+  };
 }

@@ -5,7 +5,7 @@ import type { Step } from '../../store/store.ts';
 import type { Context } from '../context.ts';
 import { fingerprint, isId, principalId } from '../keys.ts';
 import type { SupervisedCall } from '../supervision.ts';
-import { page, put, read, readAll } from '../records.ts';
+import { page, read, readAll } from '../records.ts';
 import type { Page, PageQuery } from '../records.ts';
 import { shownAs } from '../activity/timeline.ts';
 
@@ -33,7 +33,7 @@ export class Marks {
     return readAll(this.#context.store, `${PREFIX}${principalId(principal)}.`);
   }
 
-  toSet(call: SupervisedCall, names: readonly string[], wasHeld: boolean): Step[] {
+  toSet(call: SupervisedCall, names: readonly string[], wasHeld: boolean): (Step & { op: 'put' })[] {
     const { principal, upstream, capability } = call;
     return names.map((name) => {
       const setAt = this.#context.clock();
@@ -46,7 +46,13 @@ export class Marks {
         setAt,
         expiresAt: setAt + this.#context.options.markTtl,
       };
-      return put(PREFIX + mark.id, mark, mark.expiresAt);
+      return {
+        op: 'put',
+        key: PREFIX + mark.id,
+        value: JSON.stringify(mark),
+        expiresAt: mark.expiresAt,
+        keepLonger: true,
+      };
     });
   }
 
@@ -60,5 +66,6 @@ export class Marks {
 
   async clear({ id }: Mark): Promise<void> {
     await this.#context.store.transact([{ op: 'delete', key: PREFIX + id }]);
+    this.#context.journal.setRedo(PREFIX + id, undefined);
   }
 }

@@ -1,13 +1,13 @@
-import { SECOND } from '../../core/clock.ts';
+import { DAY, SECOND } from '../../core/clock.ts';
 import { actorOf } from '../../core/principal.ts';
 import type { Actor } from '../../core/principal.ts';
 import type { Budget } from '../../policy/evaluate/obligations.ts';
 import type { Step } from '../../store/store.ts';
-import { toExpireCounters } from '../budgets/budgets.ts';
+import { toDropCounters, toExpireCounters } from '../budgets/budgets.ts';
 import type { Context } from '../context.ts';
 import { callerId, fingerprint, isId, newId, timeKey, timeOf } from '../keys.ts';
 import type { Caller, Session } from '../supervision.ts';
-import { absent, page, put, read, scan } from '../records.ts';
+import { absent, entriesUnder, page, put, read, scan } from '../records.ts';
 import type { Page, PageQuery, Stored } from '../records.ts';
 import { sessionEnd } from './run-id.ts';
 
@@ -75,7 +75,7 @@ export class RunRecords {
       lastSeenAt: now,
       calls: 0,
       refusals: 0,
-      owner: this.#owner(principal),
+      owner: this.ownerOf(principal),
       session: session && this.#context.keyring.seal(`run ${id}`, session.id),
       budgets: [],
       queuedAt: now,
@@ -98,20 +98,20 @@ export class RunRecords {
   /** Applies `revise` to the latest version of the run. If `revise` returns undefined, nothing changes. */
   async update(
     id: string,
-    revise: (run: RunRecord | undefined) => RunUpdate | undefined,
+    revise: (run: RunRecord | undefined) => RunUpdate | undefined | Promise<RunUpdate | undefined>,
     audited = false,
   ): Promise<RunRecord | undefined> {
     const { store } = this.#context;
     for (;;) {
       const stored = await this.#read(id);
       const before = stored?.value;
-      const update = revise(before);
+      const update = await revise(before);
       if (!update) return before;
       const { run, steps = [] } = update;
       const all = [stored?.unchanged ?? absent(RUNS + id), ...this.#toWrite(before, run), ...steps];
       if (before?.state === 'open' && run.state !== 'open' && !run.session) {
         all.push({ op: 'delete', key: currentKey(run.principal, run.upstream) });
-        all.push(...(await toExpireCounters(store, id, this.#expiry(run) ?? 0)));
+        all.push(...(await toExpireCounters(store, id, this.#expiry(run))));
       }
       if (await store.transact(all)) continue;
       const wasOpen = before?.state === 'open';
@@ -130,7 +130,11 @@ export class RunRecords {
       if (pointer) {
         const run = await this.update(pointer.value, (found) => this.#abandonIfIdle(found, 0));
         if (run?.state === 'open') return run.id;
-        await store.transact([pointer.unchanged, { op: 'delete', key }]);
+        await store.transact([
+          pointer.unchanged,
+          { op: 'delete', key },
+          ...(run ? [] : [toDropCounters(pointer.value)]),
+        ]);
       }
       const run = this.create(newId(clock()), caller, undefined, clock());
       if (await store.transact([absent(key), put(key, run.id), ...this.#toWrite(undefined, run)])) continue;
@@ -139,7 +143,7 @@ export class RunRecords {
     }
   }
 
-  audit(run: Run, event: 'opened' | Exclude<RunState, 'open'>): void {
+  audit(run: Run, event: 'opened' | 'evicted' | Exclude<RunState, 'open'>): void {
     const about = { run: run.id, ...run.principal, upstream: run.upstream };
     const ending = { reason: event, durationMs: run.lastSeenAt - run.openedAt };
     this.#context.meter.run(event);
@@ -167,7 +171,7 @@ export class RunRecords {
   /** Lists runs, newest first. */
   list(query: RunQuery): Promise<Page<Run>> {
     const { owner, state } = query;
-    const prefix = owner ? byOwner(this.#owner(owner)) : state ? byState(state) : RUNS;
+    const prefix = owner ? byOwner(this.ownerOf(owner)) : state ? byState(state) : RUNS;
     return page(this.#context.store, { prefix, descending: true }, query, async ({ key, value }) => {
       if (prefix === RUNS) return summarise(JSON.parse(value) as RunRecord);
       if (state && JSON.parse(value) !== state) return undefined;
@@ -180,11 +184,25 @@ export class RunRecords {
     return this.#context.store.count(byState('open'));
   }
 
+  countOf(owner: string): Promise<number> {
+    return this.#context.store.count(byOwner(owner));
+  }
+
+  async allOf(owner: string): Promise<Stored<RunRecord>[]> {
+    const index = await entriesUnder(this.#context.store, byOwner(owner));
+    const runs = await Promise.all(index.map(({ key }) => this.#read(key.slice(byOwner(owner).length))));
+    return runs.filter((run) => run !== undefined);
+  }
+
+  toDelete(run: RunRecord): Step[] {
+    return [RUNS + run.id, ...indexKeys(run)].map((key) => ({ op: 'delete', key }));
+  }
+
   #read(id: string): Promise<Stored<RunRecord> | undefined> {
     return read(this.#context.store, RUNS + id);
   }
 
-  #owner(actor: Actor): string {
+  ownerOf(actor: Actor): string {
     return fingerprint(this.#context.personKey(actor));
   }
 
@@ -196,10 +214,11 @@ export class RunRecords {
   }
 
   /** When a run's records expire. A stopped session's stay for as long as its id is valid. */
-  #expiry({ id, state, endedAt }: Run): number | undefined {
-    if (endedAt === undefined) return undefined;
-    const sessionExpiry = state === 'stopped' ? (sessionEnd(id) ?? 0) : 0;
-    return Math.max(endedAt + this.#context.options.runs.retention, sessionExpiry);
+  #expiry({ id, state, endedAt, queuedAt }: RunRecord): number {
+    const { idle, retention, sessionLifetime } = this.#context.options.runs;
+    // The reaper ends or renews an open run long before this, unless no gateway is running.
+    if (endedAt === undefined) return queuedAt + idle + Math.max(sessionLifetime, DAY);
+    return Math.max(endedAt + retention, state === 'stopped' ? (sessionEnd(id) ?? 0) : 0);
   }
 
   #toWrite(before: RunRecord | undefined, run: RunRecord): Step[] {
@@ -216,6 +235,11 @@ export class RunRecords {
 function indexKeys({ id, state, owner, queuedAt }: RunRecord): string[] {
   const keys = [byState(state) + id, byOwner(owner) + id];
   return state === 'open' ? [...keys, `${QUEUE}${timeKey(queuedAt)}/${id}`] : keys;
+}
+
+/** Whether a run has ended for good. An abandoned run reopens if its session is used again. */
+export function isOver({ state, session }: RunRecord): boolean {
+  return state !== 'open' && (state !== 'abandoned' || session === undefined);
 }
 
 export function summarise(record: RunRecord): Run {

@@ -5,6 +5,8 @@ import { callerId } from '../keys.ts';
 import { isStoreError } from '../records.ts';
 import type { Caller, Session } from '../supervision.ts';
 import { newSessionRunId, UNKNOWN_RUN } from './run-id.ts';
+import { RunLimit } from './run-limit.ts';
+import { isOver } from './run-records.ts';
 import type { RunUpdate, RunRecord, RunRecords } from './run-records.ts';
 import { newTimeline, toExtend } from '../activity/timeline.ts';
 import type { CallSummary, Timeline } from '../activity/timeline.ts';
@@ -23,6 +25,7 @@ class Activity {
   caller: string | undefined;
   /** Whether the run's opening has been audited. */
   audited = false;
+  recreated = false;
   seenAt = 0;
   closedAt: number | undefined;
   calls = 0;
@@ -43,10 +46,12 @@ export class Runs {
   readonly #lookups = new Map<string, Promise<string>>();
   readonly #context: Context;
   readonly #records: RunRecords;
+  readonly #limit: RunLimit;
 
   constructor(context: Context, records: RunRecords) {
     this.#context = context;
     this.#records = records;
+    this.#limit = new RunLimit(context, records);
   }
 
   open(caller: Caller, id: string): Session {
@@ -56,10 +61,13 @@ export class Runs {
     const run = this.#records.create(session.run, caller, session, now);
     this.#sessions.set(run.id, false);
     this.#records.audit(run, 'opened');
-    this.#records.insert(run).catch((error: unknown) => {
-      this.#context.fault(error);
-      this.#touchSession(caller, session).audited = true;
-    });
+    this.#records.insert(run).then(
+      () => this.#limit.enforce(run.owner),
+      (error: unknown) => {
+        this.#context.fault(error);
+        this.#touchSession(caller, session).audited = true;
+      },
+    );
     return session;
   }
 
@@ -82,7 +90,9 @@ export class Runs {
   touch(caller: Caller, session: Session | undefined): string | Promise<string> {
     if (session) {
       this.#touchSession(caller, session);
-      return this.#sessions.get(session.run) === undefined ? this.#loadSession(session.run) : session.run;
+      return this.#sessions.get(session.run) === undefined
+        ? this.#loadSession(session.run, caller)
+        : session.run;
     }
     const key = callerId(caller.principal, caller.upstream);
     const current = this.#stateless.get(key);
@@ -140,10 +150,11 @@ export class Runs {
     return activity;
   }
 
-  async #loadSession(id: string): Promise<string> {
+  async #loadSession(id: string, { principal }: Caller): Promise<string> {
     try {
       const run = await this.#records.find(id);
-      if (!this.#sessions.has(id)) this.#sessions.set(id, run !== undefined && isOver(run));
+      const hasEnded = run ? isOver(run) : await this.#limit.wasEvicted(id, this.#records.ownerOf(principal));
+      if (!this.#sessions.has(id)) this.#sessions.set(id, hasEnded);
     } catch (error) {
       this.#context.fault(error);
     }
@@ -173,14 +184,23 @@ export class Runs {
         throw error;
       });
     if (run && isOver(run)) this.forget(run);
+    if (run && activity.recreated) void this.#limit.enforce(run.owner);
     // The store has lost this run, so the next call must agree on a new one with the other replicas.
     if (!run && activity.caller) this.#stateless.delete(activity.caller);
   }
 
-  #revise(id: string, found: RunRecord | undefined, activity: Activity): RunUpdate | undefined {
+  async #revise(
+    id: string,
+    found: RunRecord | undefined,
+    activity: Activity,
+  ): Promise<RunUpdate | undefined> {
     const { origin, seenAt, closedAt, timeline } = activity;
     const before = found ?? (origin && this.#records.create(id, origin.caller, origin.session, seenAt));
     if (!before) return undefined;
+    if (!found) {
+      activity.recreated = !(await this.#limit.wasEvicted(id, before.owner));
+      if (!activity.recreated) return void this.#sessions.set(id, true);
+    }
     const budgets = new Map(
       [...before.budgets, ...(activity.budgets?.values() ?? [])].map((each) => [each.key, each]),
     );
@@ -202,9 +222,4 @@ export class Runs {
       steps: timeline && toExtend(run, timeline, clock(), options.runs.idle + options.runs.retention),
     };
   }
-}
-
-/** Whether a run has ended for good. An abandoned run reopens if its session is used again. */
-function isOver({ state, session }: RunRecord): boolean {
-  return state !== 'open' && (state !== 'abandoned' || session === undefined);
 }
