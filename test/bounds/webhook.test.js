@@ -1,17 +1,8 @@
 import { createHmac } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
 import { PEOPLE, PUBLIC_URL } from '../support/gateway.js';
-import { startUpstream } from '../support/upstream.js';
-import { outcomeOf, startBounded, times } from './world.js';
-
-async function start(webhook, answer = ({ response }) => response.end()) {
-  const { url, received } = await startUpstream(answer);
-  const gateway = await startBounded({
-    approvals: { wait: '0s', maxPending: 200, webhook: { url: `${url}/hook-secret`, ...webhook } },
-    resources: { 'vault://{name}': { permission: 'cases:read', approval: true } },
-  });
-  return { ...gateway, received };
-}
+import { start } from './hooked.js';
+import { outcomeOf, times } from './world.js';
 
 describe('the approval webhook', () => {
   test('signs the opening and the end, with a link and no argument values', async () => {
@@ -63,23 +54,6 @@ describe('the approval webhook', () => {
     expect(JSON.stringify(logs)).not.toContain('hook-secret');
     expect(outcomeOf(await alice.call('delete_case'))).toBe('approval_pending');
     expect(upstream.calls).toEqual([]);
-  });
-
-  test('waits as long as Slack asks, and then paces its messages, in order', async () => {
-    const arrivals = [];
-    const answer = ({ response }) =>
-      response.writeHead(arrivals.push(performance.now()) === 1 ? 429 : 200, { 'retry-after': '2' }).end();
-    const { alice, admin, received, metrics } = await start({ format: 'slack' }, answer);
-    await alice.call('delete_case', { id: 0 });
-    await admin.lena.deny(await admin.lena.held());
-    await times(5, (id) => alice.call('delete_case', { id: id + 1 }));
-    await expect.poll(metrics).toContain('webhook_deliveries_total{outcome="delivered"} 7');
-    const said = received
-      .slice(1)
-      .flatMap(({ message }) => message.blocks.map(({ text }) => text.text.split(' ')[0]));
-    expect(said).toEqual(['Approval', 'Denied', ...Array(5).fill('Approval')]);
-    expect(arrivals[1] - arrivals[0]).toBeGreaterThan(1900);
-    expect(arrivals[2] - arrivals[1]).toBeGreaterThan(900);
   });
 
   test('blocks nothing when it never answers', async () => {
