@@ -8,6 +8,7 @@ const ISSUER_KEYS = [
   'issuer',
   'claims',
   'requiredClaims',
+  'acceptIdTokens',
   'trustEmail',
   'scopeAliases',
   'scopePrefix',

@@ -10,4 +10,3 @@ export async function start(webhook, answer = ({ response }) => response.end()) 
   });
   return { ...gateway, received };
 }
-
