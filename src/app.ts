@@ -1,6 +1,6 @@
 import { createInstance } from './app/instance.ts';
 import type { GatehouseOptions, Instance } from './app/instance.ts';
-import { loadConfig, loadConfigFile } from './config/load.ts';
+import { loadConfig, loadConfigFile, reloadConfigFile } from './config/load.ts';
 import type { ConfigInput } from './config/schema.ts';
 
 export type { AuditRecord } from './audit/record.ts';
@@ -22,12 +22,12 @@ export async function createGatehouse(
   config: ConfigInput | string,
   options: GatehouseOptions = {},
 ): Promise<Gatehouse> {
-  const load = (source: ConfigInput | string) =>
-    typeof source === 'string' ? loadConfigFile(source) : loadConfig(source);
-  const instance = await createInstance(load(config), options);
+  const loaded = typeof config === 'string' ? loadConfigFile(config) : loadConfig(config);
+  const instance = await createInstance(loaded, options);
   return {
     listen: () => instance.listen(),
     close: () => instance.close(),
-    reload: (next = config) => instance.reload(() => load(next)),
+    reload: (next = config) =>
+      instance.reload(() => (typeof next === 'string' ? reloadConfigFile(next) : loadConfig(next))),
   };
 }

@@ -43,7 +43,7 @@ export interface Instance {
   /** Opens the public port and the ops port, and says where they are. */
   listen(): Promise<{ url: string; opsUrl: string }>;
   /** Puts the config that `load` gives in force. If that throws, the old one stays. */
-  reload(load: () => Loaded): Promise<{ needRestart: string[] }>;
+  reload(load: () => Loaded | Promise<Loaded>): Promise<{ needRestart: string[] }>;
   /**
    * Drops readiness, lets calls in flight finish, ends streams and flushes the audit trail. With everything
    * closed, it rejects if a part failed, as when audit records were lost.
@@ -177,6 +177,8 @@ async function assemble(
     await Promise.all([gate.requests.drain(shutdownTimeout), supervisor.dismissHolds()]);
   });
 
+  // Reloads run one at a time, so that a slow load cannot undo a later one.
+  let lastReload = Promise.resolve({ needRestart: [] as string[] });
   return {
     log,
     metrics,
@@ -190,12 +192,15 @@ async function assemble(
       );
       return { url, opsUrl };
     },
-    reload: (load) => reload(load, config, { manager, supervisor, metrics, log }),
+    reload(load) {
+      const next = () => reload(load, config, { manager, supervisor, metrics, log });
+      return (lastReload = lastReload.then(next, next));
+    },
   };
 }
 
 async function reload(
-  load: () => Loaded,
+  load: () => Loaded | Promise<Loaded>,
   started: Config,
   {
     manager,
@@ -205,7 +210,7 @@ async function reload(
   }: { manager: ConfigManager; supervisor: Supervisor; metrics: Metrics; log: Log },
 ): Promise<{ needRestart: string[] }> {
   try {
-    const next = load();
+    const next = await load();
     const { config, needRestart } = keepFixedSettings(started, next.config);
     if (!isDeepStrictEqual(signInIssuerOf(started), signInIssuerOf(config)))
       needRestart.push('admin.signIn.issuer');

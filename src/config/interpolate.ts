@@ -1,19 +1,23 @@
 import { resolve } from 'node:path';
 import { isObject } from '../core/json.ts';
 import type { Path, Problem } from '../core/problem.ts';
-import { readText, whyUnreadable } from '../yaml/file.ts';
+import { readText, stampOf, whyUnreadable } from '../yaml/file.ts';
 
 const REFERENCE = /\$\$\{|\$\{([^}]*)\}?/g;
 
-/** Fills `${NAME}` and `${file:path}` into every string value. `$${` stands for `${`. */
-export function interpolate(root: unknown, folder: string): { value: unknown; problems: Problem[] } {
+/** Fills `${NAME}` and `${file:path}` into every string value. `$${` stands for `${`. Each file is noted in `sources`. */
+export function interpolate(
+  root: unknown,
+  folder: string,
+  sources = new Map<string, string>(),
+): { value: unknown; problems: Problem[] } {
   const problems: Problem[] = [];
 
   const fill = (written: string, path: Path) =>
     written.replaceAll(REFERENCE, (whole, reference: string | undefined) => {
       if (reference === undefined) return '${';
       const found = whole.endsWith('}')
-        ? lookUp(reference.trim(), folder)
+        ? lookUp(reference.trim(), folder, sources)
         : { message: 'a ${ is not closed', fix: 'Add the }, or write $${ for a plain ${.' };
       if (typeof found === 'string') return found;
       problems.push({ path, ...found });
@@ -48,9 +52,14 @@ const hasReference = (value: unknown) => JSON.stringify(value ?? null).includes(
 /** The names of capabilities are chosen by a server, so they may hold `${`. */
 const namesCapability = (path: Path) => path.length === 4 && path[0] === 'upstreams';
 
-function lookUp(reference: string, folder: string): string | Omit<Problem, 'path'> {
+function lookUp(
+  reference: string,
+  folder: string,
+  sources: Map<string, string>,
+): string | Omit<Problem, 'path'> {
   if (reference.startsWith('file:')) {
     const file = resolve(folder, reference.slice('file:'.length).trim());
+    sources.getOrInsertComputed(file, stampOf);
     try {
       return readText(file).trim() || { message: `${file} is empty` };
     } catch (error) {

@@ -1,4 +1,4 @@
-import { existsSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { z } from 'zod';
 import { text } from '../core/options.ts';
@@ -12,11 +12,13 @@ import { checkLockNames, lockFileIn, readLock } from './lock.ts';
 import type { Lock } from './lock.ts';
 import { configSchema } from './schema.ts';
 import type { Config } from './schema.ts';
-import { formatProblem, locateAll, readYamlFile } from '../yaml/file.ts';
-import type { LocatedProblem, YamlSource } from '../yaml/file.ts';
+import { formatProblem, locateAll, readYamlFile, stampOf } from '../yaml/file.ts';
+import type { FileStamps, LocatedProblem, YamlSource } from '../yaml/file.ts';
 import { validate } from './zod-problems.ts';
 
 export const DEFAULT_FILE = 'gatehouse.yaml';
+/** A config and lock of this many bytes load in a few milliseconds, which is not worth a thread. */
+const SMALL_PROJECT = 32 * 1024;
 
 export interface Loaded {
   /** `dataDir` is absolute here. */
@@ -30,6 +32,8 @@ export interface Loaded {
   readonly lock: Lock;
   readonly warnings: readonly LocatedProblem[];
   readonly locate: YamlSource['locate'];
+  /** The config file, its lock, and the files that `${file:path}` names. */
+  readonly sources: FileStamps;
 }
 
 type Locked = ReturnType<typeof readLock>;
@@ -39,45 +43,57 @@ const NO_LOCK: Locked = { lock: new Map(), faults: [] };
 export class ConfigError extends Error {
   override readonly name = 'ConfigError';
   readonly problems: readonly LocatedProblem[];
+  /** The files that were read or looked for. */
+  readonly sources: FileStamps;
 
-  constructor(problems: readonly LocatedProblem[]) {
+  constructor(problems: readonly LocatedProblem[], sources: FileStamps = new Map()) {
     super(problems.map(formatProblem).join('\n'));
     this.problems = problems;
+    this.sources = sources;
   }
 }
 
 /** Throws a `ConfigError`. */
 export function loadConfigFile(file: string): Loaded {
-  return loadFile(file, readLock(lockFileIn(dirname(file))));
+  return loadFile(file, readLock);
+}
+
+/** As `loadConfigFile`, for a gateway that is serving: requests do not wait for it. */
+export async function reloadConfigFile(file: string): Promise<Loaded> {
+  const sizeOf = (path: string) => statSync(path, { throwIfNoEntry: false })?.size ?? 0;
+  if (sizeOf(file) + sizeOf(lockFileIn(dirname(file))) <= SMALL_PROJECT) return loadConfigFile(file);
+  return (await import('./reload/background.ts')).loadInBackground(file);
 }
 
 /** For the command that brings the lock into line with the config. */
 export function loadConfigFileWithoutLock(file: string): Loaded {
-  return loadFile(file, NO_LOCK);
+  return loadFile(file, () => NO_LOCK);
 }
 
-function loadFile(file: string, locked: Locked): Loaded {
+function loadFile(file: string, lockIn: typeof readLock): Loaded {
+  const lockFile = lockFileIn(dirname(file));
+  const sources = new Map([file, lockFile].map((path) => [path, stampOf(path)]));
   const source = readYamlFile(file);
   if (source.faults.length > 0) {
     const fix = 'Write one with "gatehouse init", or name another with --config.';
     const absent = file === DEFAULT_FILE && !existsSync(file);
-    throw new ConfigError(source.faults.map((fault) => (absent ? { ...fault, fix } : fault)));
+    const faults = source.faults.map((fault) => (absent ? { ...fault, fix } : fault));
+    throw new ConfigError(faults, sources);
   }
-  const { value, problems } = interpolate(source.value, dirname(file));
-  return load(value, problems, file, source.locate, locked);
+  const { value, problems } = interpolate(source.value, dirname(file), sources);
+  return load(value, problems, { file, locate: source.locate, sources }, lockIn(lockFile));
 }
 
 /** Throws a `ConfigError`. An object's strings are taken as they are, without `${...}`. */
 export function loadConfig(value: unknown): Loaded {
   const locate = (path: Path) => ({ file: ['config', ...path].join('.'), line: 0, column: 0 });
-  return load(value, [], undefined, locate, NO_LOCK);
+  return load(value, [], { file: undefined, locate, sources: new Map() }, NO_LOCK);
 }
 
 function load(
   value: unknown,
   unresolved: readonly Problem[],
-  file: string | undefined,
-  locate: YamlSource['locate'],
+  { file, locate, sources }: Pick<Loaded, 'file' | 'locate' | 'sources'>,
   { lock, faults }: Locked,
 ): Loaded {
   const { data: config, problems: invalid } = validate(configSchema, value);
@@ -93,9 +109,10 @@ function load(
   const problems = locateAll([...unresolved, ...found.filter((problem) => !isUnresolved(problem))], locate);
   const folder = resolve(dirname(file ?? '.'));
   problems.push(...faults);
-  if (!config || !compiled || problems.some((problem) => !problem.warning)) throw new ConfigError(problems);
+  if (!config || !compiled || problems.some((problem) => !problem.warning))
+    throw new ConfigError(problems, sources);
   config.dataDir = resolve(folder, config.dataDir);
-  return { config, policy: compiled.policy, file, folder, lock, warnings: problems, locate };
+  return { config, policy: compiled.policy, file, folder, lock, warnings: problems, locate, sources };
 }
 
 const validEntries = z

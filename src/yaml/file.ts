@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { readFileSync, statSync } from 'node:fs';
 import { describeError } from '../core/log.ts';
 import type { Path, Problem } from '../core/problem.ts';
 import { parseYaml, withPlainLineEnds } from './syntax.ts';
@@ -19,6 +19,19 @@ export interface YamlSource {
   /** Faults of syntax. With any of them, `value` means nothing. */
   readonly faults: readonly LocatedProblem[];
   readonly locate: (path: Path, atKey?: boolean) => Position;
+}
+
+/** Paths, each with the `stampOf` that it had just before it was read. */
+export type FileStamps = ReadonlyMap<string, string>;
+
+/** A text that changes whenever the file is written, replaced, created or removed. */
+export function stampOf(path: string): string {
+  try {
+    const { ino, size, mtimeNs, ctimeNs } = statSync(path, { bigint: true });
+    return [ino, size, mtimeNs, ctimeNs].join(':');
+  } catch (error) {
+    return String((error as NodeJS.ErrnoException).code);
+  }
 }
 
 export function readText(file: string): string {

@@ -2,7 +2,8 @@ import { appendFileSync, mkdirSync, renameSync, rmSync, symlinkSync, writeFileSy
 import { dirname, join } from 'node:path';
 import { describe, expect, test, vi } from 'vitest';
 import { stringify } from 'yaml';
-import { ConfigWatcher } from '../../src/config/watch.ts';
+import { loadConfigFile } from '../../src/config/load.ts';
+import { ConfigWatcher } from '../../src/config/reload/watch.ts';
 import { startCatalogue, statusOf } from '../pins/catalogue.js';
 import { runCli, serveGateway, writeConfig } from '../support/cli.js';
 import { baseConfig } from '../support/gateway.js';
@@ -50,10 +51,10 @@ describe('the watcher', () => {
     vi.useFakeTimers();
     atEnd(() => vi.useRealTimers());
     const loads = [];
-    const watcher = new ConfigWatcher(file);
-    watcher.start(async (load) => {
+    const watcher = new ConfigWatcher(async () => loadConfigFile(file));
+    watcher.start(loadConfigFile(file), async (load) => {
       try {
-        loads.push(load().config);
+        loads.push((await load()).config);
       } catch (error) {
         loads.push(error.message);
       }
@@ -109,6 +110,18 @@ describe('the watcher', () => {
       'first',
       'the second',
     ]);
+  });
+
+  test('does not take a secret file that is still being written when a config first names it', async () => {
+    const file = writeConfig(textWith());
+    const { loads } = watch(file);
+    writeFileSync(file, textWith({ cases: { auth: { bearer: '${file:token}' } } }));
+    for (const piece of 'secret') {
+      appendFileSync(join(dirname(file), 'token'), piece);
+      await pass(400);
+    }
+    await pass(2000);
+    expect(loads.flatMap((each) => each.upstreams?.cases.auth.bearer ?? [])).toEqual(['secret']);
   });
 
   test('ignores a file that only a comment, a key or an escape names', async () => {

@@ -3,9 +3,9 @@ import { InvalidArgumentError } from 'commander';
 import type { Command } from 'commander';
 import { createInstance } from '../../app/instance.ts';
 import type { Instance } from '../../app/instance.ts';
-import { loadConfigFile } from '../../config/load.ts';
+import { loadConfigFile, reloadConfigFile } from '../../config/load.ts';
 import type { Loaded } from '../../config/load.ts';
-import { ConfigWatcher } from '../../config/watch.ts';
+import { ConfigWatcher } from '../../config/reload/watch.ts';
 import { SECOND } from '../../core/clock.ts';
 import { formatProblem } from '../../yaml/file.ts';
 import { GUARD_LISTS } from '../../policy/compile/guard-lists.ts';
@@ -48,7 +48,7 @@ async function serve(options: ServeOptions): Promise<void> {
   // After a burst of slow requests or new streams, V8 would put every later request straight into the old
   // generation, which costs a fifth of the throughput for as long as the process lives.
   setFlagsFromString('--no-allocation-site-pretenuring');
-  const watcher = new ConfigWatcher(options.config);
+  const watcher = new ConfigWatcher(() => reloadConfigFile(options.config));
   // SIGHUP ends a process by default, so it is handled from the start.
   process.on('SIGHUP', () => watcher.ask());
   const loaded = loadConfigFile(options.config);
@@ -58,7 +58,7 @@ async function serve(options: ServeOptions): Promise<void> {
     logWarnings(instance, loaded);
     instance.metrics.includeProcess();
     await instance.listen();
-    watcher.start((load) => instance.reload(() => logWarnings(instance, load())));
+    watcher.start(loaded, (load) => instance.reload(async () => logWarnings(instance, await load())));
     await stopped;
     instance.log.info({}, 'shutting down');
   } finally {

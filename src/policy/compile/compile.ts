@@ -1,3 +1,5 @@
+import { runAtOnce } from '../../core/async/slices.ts';
+import type { Steps } from '../../core/async/slices.ts';
 import type { Kind } from '../../core/capability.ts';
 import type { Path, Problem } from '../../core/problem.ts';
 import { PLURAL } from '../../mcp/vocabulary.ts';
@@ -18,6 +20,21 @@ import { SELF } from '../evaluate/obligations.ts';
 /** Compiles and checks a policy, which may be used only if no problem is an error. */
 export function compilePolicy(options: PolicyOptions): { policy: Policy; problems: Problem[] } {
   const problems: Problem[] = [];
+  const policy = runAtOnce(compileSteps(options, problems));
+  return { policy, problems: [...problems, ...checkPolicy(options, policy)] };
+}
+
+/** Compiles a policy, a step for each entry and guard. By itself it serves only for one that has been checked. */
+export function* compileSteps(options: PolicyOptions, problems: Problem[]): Steps<Policy> {
+  const upstreams = new Map<string, CapabilityTables>();
+  for (const [name, each] of Object.entries(options.upstreams))
+    upstreams.set(name, yield* compileTables(name, each, problems));
+  const guards: Guard[] = [];
+  for (const [index, guard] of options.guards.entries()) {
+    guards.push(compileGuard(guard, ['guards', index], problems));
+    yield;
+  }
+
   const roles = new Map(Object.entries(options.roles));
   const rules = options.rules.map(({ match, role, deny }, at) => ({
     match,
@@ -33,23 +50,20 @@ export function compilePolicy(options: PolicyOptions): { policy: Policy; problem
   const held = new Set([...roles.values()].flat());
   const canDecide = (approver: string) => approver !== SELF && (held.has(approver) || held.has('*'));
 
-  const policy = new Policy(
+  return new Policy(
     {
       roles,
       granting: new MatchIndex(granting, false),
       maybeGranting: () => (maybeGranting ??= new MatchIndex(granting, true)),
       denying: new MatchIndex(denying, true, issuers),
       issuers,
-      upstreams: new Map(
-        Object.entries(options.upstreams).map(([name, each]) => [name, compileTables(name, each, problems)]),
-      ),
+      upstreams,
       approvable: (lists) =>
         options.admin !== undefined &&
         (lists.every((list) => list.includes(SELF)) || lists.every((list) => list.some(canDecide))),
     },
-    options.guards.map((guard, index) => compileGuard(guard, ['guards', index], problems)),
+    guards,
   );
-  return { policy, problems: [...problems, ...checkPolicy(options, policy)] };
 }
 
 /** Compiles a guard from outside the file: the flags of `serve`, or a control. */
@@ -67,18 +81,27 @@ function linkIssuers({ issuers }: PolicyOptions): LinkedIssuers {
   return new Map(names.flatMap((group) => group.map((issuer) => [issuer, group] as const)));
 }
 
-function compileTables(upstream: string, options: CapabilityOptions, problems: Problem[]): CapabilityTables {
-  const tableOf = (kind: Kind) => {
-    const pathOf = (key: string) => ['upstreams', upstream, PLURAL[kind], key];
-    const written = Object.entries(options[PLURAL[kind]]);
-    const entries = written.flatMap(([key, entry]) =>
-      entry ? compileCapabilityRule(kind, key, entry, pathOf(key), problems) : [],
-    );
-    const hiding = written.flatMap(([key, entry]) =>
-      entry ? [] : { ...keyed(kind, key), path: pathOf(key) },
-    );
+function* compileTables(
+  upstream: string,
+  options: CapabilityOptions,
+  problems: Problem[],
+): Steps<CapabilityTables> {
+  function* tableOf(kind: Kind): Steps<CapabilityTable> {
+    const entries = [];
+    const hiding = [];
+    for (const [key, entry] of Object.entries(options[PLURAL[kind]])) {
+      const path = ['upstreams', upstream, PLURAL[kind], key];
+      if (entry) entries.push(compileCapabilityRule(kind, key, entry, path, problems));
+      else hiding.push({ ...keyed(kind, key), path });
+      yield;
+    }
     return new CapabilityTable(kind, entries, hiding);
-  };
+  }
   const { scopes } = options;
-  return { tool: tableOf('tool'), prompt: tableOf('prompt'), resource: tableOf('resource'), scopes };
+  return {
+    tool: yield* tableOf('tool'),
+    prompt: yield* tableOf('prompt'),
+    resource: yield* tableOf('resource'),
+    scopes,
+  };
 }
