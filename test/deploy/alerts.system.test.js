@@ -30,6 +30,7 @@ function expectAlerts(series, firing) {
 const COUNTERS = [
   ['GatehouseAuditFailing', 'gatehouse_audit_failures_total'],
   ['GatehouseStoreFailing', 'gatehouse_store_errors_total'],
+  ['GatehouseStoreLostData', 'gatehouse_store_losses_total'],
   ['GatehouseKeysNotFetched', 'gatehouse_key_fetches_total{issuer="acme",outcome="failure"}'],
   ['GatehouseBudgetReached', denied('budget_exhausted')],
   ['GatehouseWebhookFailing', 'gatehouse_webhook_deliveries_total{outcome="failed"}'],

@@ -24,6 +24,10 @@ groups:
         expr: >-
           (gatehouse_store_errors_total unless gatehouse_store_errors_total offset 5m)
           or increase(gatehouse_store_errors_total[5m])
+      - record: gatehouse:store_losses:increase5m
+        expr: >-
+          (gatehouse_store_losses_total unless gatehouse_store_losses_total offset 5m)
+          or increase(gatehouse_store_losses_total[5m])
       - record: gatehouse:webhook_deliveries:increase5m
         expr: >-
           (gatehouse_webhook_deliveries_total unless gatehouse_webhook_deliveries_total offset 5m)
@@ -47,6 +51,12 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: The store failed, and calls that need it are refused while it does.
+
+      - alert: GatehouseStoreLostData
+        expr: sum by (namespace) (gatehouse:store_losses:increase5m) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: The store lost data. Controls and marks were restored, but budgets may have started again.
 
       - alert: GatehouseKeysNotFetched
         expr: sum by (namespace, issuer) (gatehouse:key_fetches:increase5m{outcome="failure"}) > 0
