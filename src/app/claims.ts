@@ -2,7 +2,7 @@ import type { Config } from '../config/schema.ts';
 import type { JsonObject } from '../core/json.ts';
 import type { Identity } from '../core/principal.ts';
 import type { Path, Problem } from '../core/problem.ts';
-import { claimOf, identityOf, USUAL_CLAIMS } from '../identity/claims.ts';
+import { ambiguousClaim, claimOf, identityOf, USUAL_CLAIMS } from '../identity/claims.ts';
 
 /** What a person gave that cannot be used. The path starts at that input. */
 export class Unusable implements Problem {
@@ -29,6 +29,8 @@ export function identityFrom(claims: JsonObject, { issuers }: Config): Identity 
         : 'the config does not trust this iss';
     return new Unusable(['iss'], message, `Use one of: ${names.join(', ')}.`);
   }
+  const ambiguous = ambiguousClaim(claims, options);
+  if (ambiguous) return new Unusable([], `the claims give ${ambiguous} several values, which the gate refuses`);
   const subs = options.claims.sub ?? USUAL_CLAIMS.sub;
   const [sub = 'sub'] = subs;
   const named = subs.some((name) => claimOf(claims, name) !== undefined);

@@ -2,7 +2,7 @@ import { SECOND } from '../core/clock.ts';
 import { isObject } from '../core/json.ts';
 import type { Json, JsonObject } from '../core/json.ts';
 import type { Identity } from '../core/principal.ts';
-import { audiencesOf, claimOf, identityOf, USUAL_CLAIMS } from './claims.ts';
+import { ambiguousClaim, audiencesOf, claimOf, identityOf, USUAL_CLAIMS } from './claims.ts';
 import { TokenFault } from './faults.ts';
 import type { CheckListener } from './faults.ts';
 import type { IssuerOptions } from './options.ts';
@@ -52,6 +52,8 @@ export function accessTokenOf(
   const expiresAt = Number(claims.exp) * SECOND;
   onPass?.('lifetime', `until ${timeOf(claims.exp)}`);
 
+  const ambiguous = ambiguousClaim(claims, options);
+  if (ambiguous) return new TokenFault('ambiguous_claim', `several values for ${ambiguous}`, 'one value');
   const named = audiencesOf(claims, options);
   const audiences = options.acceptIdTokens ? named : ruleOutIdToken(verified, named, options);
   const kindFault = checkKind(verified);

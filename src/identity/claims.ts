@@ -1,4 +1,6 @@
-import { isObject, valueAt } from '../core/json.ts';
+import { isDeepStrictEqual } from 'node:util';
+import { readingsOfClaim } from '../core/claim-path.ts';
+import { isObject } from '../core/json.ts';
 import type { Json, JsonObject } from '../core/json.ts';
 import type { Identity } from '../core/principal.ts';
 import type { IssuerOptions } from './options.ts';
@@ -16,10 +18,15 @@ export const USUAL_CLAIMS = {
 /** OpenID Connect's scopes belong to no resource, so they never take `scopePrefix`. */
 const OPENID_SCOPES = new Set(['openid', 'profile', 'email', 'offline_access']);
 
-/** A name is tried literally, then as a dotted path. */
-export function claimOf(claims: JsonObject, name: string): Json | undefined {
-  const value = Object.hasOwn(claims, name) ? claims[name] : undefined;
-  return value ?? (name.includes('.') ? valueAt(claims, name.split('.')) : undefined);
+export const claimOf = (claims: JsonObject, name: string): Json | undefined => readingsOfClaim(claims, name)[0];
+
+/** A claim that the issuer's settings name, and for which the token has different values under two splits of the name. */
+export function ambiguousClaim(claims: JsonObject, options: IssuerOptions): string | undefined {
+  const named = [...Object.values(options.claims), Object.keys(options.requiredClaims ?? {})];
+  return named.flat().find((name = '') => {
+    const [first, ...others] = readingsOfClaim(claims, name);
+    return others.some((other) => !isDeepStrictEqual(other, first));
+  });
 }
 
 function firstOf(claims: JsonObject, names: readonly string[]): Json | undefined {

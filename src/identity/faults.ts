@@ -60,6 +60,7 @@ export const FAULTS = {
   not_access_token: invalid('kind', 'it is not an access token'),
   bound: invalid('kind', 'it is bound to a key, so it is not a bearer token'),
   required_claim: invalid('required claims', 'it lacks a required claim'),
+  ambiguous_claim: invalid('required claims', 'a dotted claim name fits it in ways that disagree'),
   no_subject: invalid('subject', 'it names no subject'),
   audience: invalid('audience', 'it is meant for another audience'),
 };

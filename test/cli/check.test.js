@@ -69,16 +69,23 @@ describe('a capability that false hides', () => {
     expect(review(hiding("'drop_*': false")).problems).toEqual([]);
   });
 
+  it('is explained with its line', async () => {
+    const text = hiding('list_secrets: false');
+    const { stdout } = await project(text).run(['explain', 'list_secrets', '--claims', '{"hd":"acme.test"}']);
+    expect(stdout).toContain(`gatehouse.yaml:${lineOf('list_secrets: false', text)}  list_secrets: false  <- refuses`);
+  });
+
   it('is an error if it is misspelt and a pattern opens what was meant', () => {
     expect(review(hiding('list_secret: false')).problems).toEqual([
       expect.stringMatching(/^error: .*another entry opens list_secrets/),
     ]);
   });
 
-  it('is pointed out where it hides another entry, and true is explained', () => {
+  it('is pointed out where it hides another entry, and other words for it are explained', () => {
     expect(problemsOf(hiding("'*_public': false"))).toMatchObject([
       { message: '"*_public: false" hides post_public too' },
     ]);
+    expect(problemsOf(hiding('wipe: off'))).toMatchObject([{ fix: expect.stringMatching(/write false/) }]);
     expect(problemsOf(hiding('wipe: true'))).toMatchObject([
       { message: expect.stringMatching(/^write a permission/) },
     ]);

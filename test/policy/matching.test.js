@@ -43,6 +43,16 @@ describe("a claim's path", () => {
     for (const claims of [...splits('ci'), Object.assign({}, ...splits('ci'))])
       expect(await outcomeFor(gateway, { sub: 'pod', ...claims })).toBe('ran');
   });
+
+  test("is read alike in an issuer's settings, where a token with two values is refused", async () => {
+    const gateway = await startGateway(({ issuer }) => ({
+      issuers: [{ issuer: issuer.url, claims: { domain: NAME }, requiredClaims: { [NAME]: 'acme.test' } }],
+    }));
+    const both = { sub: 'pod', ...splits('acme.test')[0], ...splits('other.test')[1] };
+    expect(await outcomeFor(gateway, both)).toBe('invalid_token');
+    expect(gateway.upstream.received).toEqual([]);
+    for (const claims of splits('acme.test').slice(0, 3)) expect(await outcomeFor(gateway, { sub: 'pod', ...claims })).toBe('ran');
+  });
 });
 
 describe('a match by role', () => {

@@ -30,6 +30,7 @@ export const FIXES: Readonly<Record<FaultCode, string>> = {
     "Send the access_token of the issuer's answer, not its id_token or refresh_token. If this is the access token, ask for a scope or a URL as its audience, or set the issuer's acceptIdTokens.",
   bound: 'Turn DPoP and certificate binding off for this client at the issuer.',
   required_claim: "Get a token with that claim, or correct the issuer's requiredClaims.",
+  ambiguous_claim: 'Have the issuer send that claim once, either nested or under its whole name.',
   no_subject:
     "Name the claim that identifies the caller in the issuer's claims.sub. For machines: [sub, client_id].",
   audience:

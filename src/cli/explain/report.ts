@@ -55,6 +55,7 @@ export function reportCall(loaded: Loaded, identity: Identity, question: Questio
   const { capability } = question;
   const access = policy.accessOf(identity, question.upstream);
   const requirement = access.tables[capability.kind].requirementOf(capability);
+  const hiding = access.tables[capability.kind].hiddenBy(capability);
   const held = call.outcome === 'held' && typeof requirement === 'object';
   const deciding = held ? holdersOf(access, requirement, question) : [source];
   const lacksScope = (needed: string) => !access.principal.scopes.includes(needed);
@@ -65,6 +66,7 @@ export function reportCall(loaded: Loaded, identity: Identity, question: Questio
   return {
     ...decision,
     source: source && locate(source, true),
+    hiddenBy: hiding && { ...locate(hiding.path, true), key: hiding.key },
     fix: likelyCall(call, loaded),
     entries: entries.map(({ path, ...entry }) => ({
       ...locate(path, true),
@@ -112,7 +114,7 @@ export function usableBy(
 }
 
 /** Settings that change nothing for a caller who is shown the capability. */
-const NOT_LIMITS = new Set(['allowTools', 'audit', 'auditArguments']);
+const NOT_LIMITS = new Set(['allowTools', 'allowPrompts', 'allowResources', 'audit', 'auditArguments']);
 
 const located = ({ path, ...setting }: Setting, { locate }: Loaded) => ({
   ...locate(path, true),

@@ -61,6 +61,7 @@ export function callText(call: CallReport): string[] {
     ...(deciders ? [`  It waits for the approval of ${deciders}.`] : []),
     ...(call.reason === 'undeclared_capability' ? ['  Why: no entry declares it'] : []),
     ...(fix ? [`  ${fix}`] : []),
+    ...(call.hiddenBy ? [row(call.hiddenBy, `${call.hiddenBy.key}: false${effect}`)] : []),
     ...entries.map((entry) =>
       row(entry, `${entry.key} needs ${entry.permission}${entry.held ? '' : '  <- not held'}`),
     ),

@@ -1,7 +1,7 @@
 import { foldKey } from '../../core/text/fold.ts';
 import type { Json, JsonObject } from '../../core/json.ts';
 import type { Principal } from '../../core/principal.ts';
-import { keysOf } from './keys.ts';
+import { keysOf, spellingsOf } from './keys.ts';
 
 export interface Facts {
   readonly args: JsonObject;
@@ -23,7 +23,8 @@ const FEW_KEYS = 16;
 export class Evaluation {
   readonly variables: Json[] = [];
   #steps = MAX_STEPS;
-  #spellings: Map<JsonObject, Map<string, string | null>> | undefined;
+  /** The large maps for whose folded keys this evaluation has been charged. */
+  #charged: Set<JsonObject> | undefined;
   #keysInHand: Set<string> | undefined;
   readonly facts: Facts;
 
@@ -81,20 +82,15 @@ export class Evaluation {
   }
 
   #hasTwin(map: JsonObject, key: string, folded: string): boolean {
-    let spellings = this.#spellings?.get(map);
-    if (!spellings) {
+    if (!this.#charged?.has(map)) {
       const keys = this.keys(map);
       if (keys.length <= FEW_KEYS) {
         return keys.some((other) => other !== key && mayFoldTo(other, folded) && this.fold(other) === folded);
       }
-      spellings = new Map();
-      for (const other of keys) {
-        const common = this.fold(other);
-        spellings.set(common, spellings.has(common) ? null : other);
-      }
-      (this.#spellings ??= new Map()).set(map, spellings);
+      for (const other of keys) this.chargeFolding(other);
+      (this.#charged ??= new Set()).add(map);
     }
-    const spelling = spellings.get(folded);
+    const spelling = spellingsOf(map).get(folded);
     return spelling !== undefined && spelling !== key;
   }
 }
