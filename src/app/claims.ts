@@ -30,7 +30,8 @@ export function identityFrom(claims: JsonObject, { issuers }: Config): Identity 
     return new Unusable(['iss'], message, `Use one of: ${names.join(', ')}.`);
   }
   const ambiguous = ambiguousClaim(claims, options);
-  if (ambiguous) return new Unusable([], `the claims give ${ambiguous} several values, which the gate refuses`);
+  if (ambiguous)
+    return new Unusable([], `the claims give ${ambiguous} several values, which the gate refuses`);
   const subs = options.claims.sub ?? USUAL_CLAIMS.sub;
   const [sub = 'sub'] = subs;
   const named = subs.some((name) => claimOf(claims, name) !== undefined);

@@ -76,7 +76,7 @@ export class Gate {
     this.#recorder.close();
   }
 
-  /** Limits and message; session; permission; seals; argument rules, flow marks and pause. */
+  /** Limits and message; session; permission; seals; pause, argument rules and flow marks. */
   async #admit(request: InFlightRequest): Promise<Refusal | undefined> {
     const unreadable = await receive(request);
     if (unreadable) return unreadable;

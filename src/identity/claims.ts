@@ -18,12 +18,13 @@ export const USUAL_CLAIMS = {
 /** OpenID Connect's scopes belong to no resource, so they never take `scopePrefix`. */
 const OPENID_SCOPES = new Set(['openid', 'profile', 'email', 'offline_access']);
 
-export const claimOf = (claims: JsonObject, name: string): Json | undefined => readingsOfClaim(claims, name)[0];
+export const claimOf = (claims: JsonObject, name: string): Json | undefined =>
+  readingsOfClaim(claims, name)[0];
 
 /** A claim that the issuer's settings name, and for which the token has different values under two splits of the name. */
 export function ambiguousClaim(claims: JsonObject, options: IssuerOptions): string | undefined {
   const named = [...Object.values(options.claims), Object.keys(options.requiredClaims ?? {})];
-  return named.flat().find((name = '') => {
+  return named.flat().find((name) => {
     const [first, ...others] = readingsOfClaim(claims, name);
     return others.some((other) => !isDeepStrictEqual(other, first));
   });

@@ -189,6 +189,15 @@ test('false hides a capability of any kind from everyone, in every spelling', as
   ]);
 });
 
+test('the record of a held call that a stop ends names the control', async () => {
+  const { alice, admin, records } = await start({ guards: [{ requireApproval: '*' }] });
+  const held = (await alice.inSession()).call('list_cases');
+  await admin.lena.held();
+  const { control } = (await admin.otto.stop((await admin.otto.waitFor('/runs'))[0])).json;
+  expect(reasonOf(await held)).toBe('stopped');
+  expect(records('denied')).toMatchObject([{ by: `controls.${control}` }]);
+});
+
 test('the record of a refusal names what refused', async () => {
   const permission = 'cases:read';
   const gateway = await start({

@@ -72,7 +72,9 @@ describe('a capability that false hides', () => {
   it('is explained with its line', async () => {
     const text = hiding('list_secrets: false');
     const { stdout } = await project(text).run(['explain', 'list_secrets', '--claims', '{"hd":"acme.test"}']);
-    expect(stdout).toContain(`gatehouse.yaml:${lineOf('list_secrets: false', text)}  list_secrets: false  <- refuses`);
+    expect(stdout).toContain(
+      `gatehouse.yaml:${lineOf('list_secrets: false', text)}  list_secrets: false  <- refuses`,
+    );
   });
 
   it('is an error if it is misspelt and a pattern opens what was meant', () => {

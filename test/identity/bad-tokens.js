@@ -10,6 +10,7 @@ export const strictIssuers = ({ issuer }) => ({
   issuers: [
     {
       issuer: issuer.url,
+      claims: { domain: ['org.domain', 'hd'] },
       requiredClaims: { plan: ['paid', 'trial'] },
       introspection: { ...issuer.introspection, prefix: 'at_' },
     },
@@ -77,6 +78,7 @@ export const BAD_TOKENS = [
   ['bound to a key', 'bound', jwt({ cnf: { jkt: 'thumbprint' } })],
   ['without a required claim', 'required_claim', jwt({ plan: undefined })],
   ['with another value in a required claim', 'required_claim', jwt({ plan: 'free' })],
+  ['with two values for a dotted name', 'ambiguous_claim', jwt({ 'org.domain': 'a', org: { domain: 'b' } })],
   ['with half a character in its sub', 'no_subject', jwt({ sub: 'a\ud800' })],
   ['with a number in its sub that may have been rounded', 'no_subject', jwt({ sub: 2 ** 53 })],
   ['with no sub', 'no_subject', jwt({ sub: undefined })],

@@ -51,7 +51,8 @@ describe("a claim's path", () => {
     const both = { sub: 'pod', ...splits('acme.test')[0], ...splits('other.test')[1] };
     expect(await outcomeFor(gateway, both)).toBe('invalid_token');
     expect(gateway.upstream.received).toEqual([]);
-    for (const claims of splits('acme.test').slice(0, 3)) expect(await outcomeFor(gateway, { sub: 'pod', ...claims })).toBe('ran');
+    for (const claims of splits('acme.test').slice(0, 3))
+      expect(await outcomeFor(gateway, { sub: 'pod', ...claims })).toBe('ran');
   });
 });
 

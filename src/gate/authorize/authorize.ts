@@ -42,7 +42,7 @@ export function callOf(
   );
 }
 
-/** Argument rules, flow marks and pause. The store is asked for the caller's marks only if the policy reads them. */
+/** Pause, argument rules and flow marks. The store is asked for the caller's marks only if the policy reads them. */
 export function evaluateRequest(
   context: RequestContext,
   requirements: readonly Requirement[],

@@ -90,9 +90,7 @@ export class Entries {
       resource: recording?.resource,
       reason: refusal.reason,
       detail,
-      by:
-        refusal.particulars.by ??
-        (refusal.reason === 'policy_denied' ? access.deniedBy?.join('.') : undefined),
+      by: refusal.particulars.by ?? access.causeOf(refusal.reason),
       argumentsDigest: args?.digest,
       arguments: args?.text && args.text.length <= MAX_DENIED_ARGUMENTS ? args.text : undefined,
       deniedBy: decidedBy,

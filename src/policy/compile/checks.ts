@@ -103,7 +103,9 @@ function* checkPermissions({ grants, guards }: Policy, entries: readonly Capabil
   const asHeld = new Speller([...held].filter((permission) => permission !== '*'));
   for (const { permission, key, path } of entries) {
     if (held.has(permission)) continue;
-    const fix = /^(false|no|off)$/i.test(permission) ? 'To hide it, write false, without quotes.' : (asHeld.didYouMean(permission) ?? `Add "${permission}" to a role.`);
+    const fix = /^(false|no|off)$/i.test(permission)
+      ? 'To hide it, write false, without quotes.'
+      : (asHeld.didYouMean(permission) ?? `Add "${permission}" to a role.`);
     const who = held.has('*') ? 'only a role with * holds' : 'no role holds';
     const message = `${key} needs "${permission}", which ${who}`;
     yield { path: [...path, 'permission'], message, fix, warning: held.has('*') };

@@ -4,6 +4,7 @@ import type { Capability, Kind } from '../../core/capability.ts';
 import { scope } from '../../core/options.ts';
 import type { Principal } from '../../core/principal.ts';
 import type { Path } from '../../core/problem.ts';
+import type { Reason } from '../../core/reasons.ts';
 import { Refusal } from '../../core/refusal.ts';
 import type { Guard } from '../compile/guard.ts';
 import type { Requirement, CapabilityTable, Undeclared } from '../compile/capability-table.ts';
@@ -26,7 +27,7 @@ export class Access {
   /** The kinds of capability for which the principal holds a permission, and which no guard closes. */
   readonly kinds: readonly Kind[];
   /** The deny rule or control that has taken the principal's roles away. */
-  readonly deniedBy: Path | undefined;
+  readonly #deniedBy: Path | undefined;
   readonly #views: Partial<Record<Kind, string>> = {};
   readonly principal: Principal;
   readonly upstream: string;
@@ -47,7 +48,7 @@ export class Access {
     this.tables = tables;
     this.guards = guards;
     this.approvable = approvable;
-    this.deniedBy = deniedBy;
+    this.#deniedBy = deniedBy;
     const held = KINDS.filter((kind) => {
       const needed = tables[kind].permissions;
       return needed.size > 0 && principal.permissions.some((each) => each === '*' || needed.has(each));
@@ -63,7 +64,7 @@ export class Access {
 
   /** The permission check and the guards' lists: a capability is listed exactly when this gives a requirement. */
   permit(capability: Capability): Requirement | Refusal {
-    if (this.deniedBy) return notAvailable(capability, 'policy_denied', DENIED, this.deniedBy);
+    if (this.#deniedBy) return notAvailable(capability, 'policy_denied', DENIED, this.#deniedBy);
     const table = this.tables[capability.kind];
     const requirement = table.requirementOf(capability);
     if (typeof requirement === 'string') {
@@ -124,6 +125,12 @@ export class Access {
       source: guard.path,
       by: guard.label,
     });
+  }
+
+  /** The rule or control behind a refusal that was made away from the policy, as when a held call is ended. */
+  causeOf(reason: Reason): string | undefined {
+    if (reason === 'policy_denied') return this.#deniedBy?.join('.');
+    return reason === 'stopped' ? this.halted()?.particulars.by : undefined;
   }
 
   #describeView(kind: Kind): string {
