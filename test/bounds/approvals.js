@@ -203,7 +203,8 @@ export function approvalSuite(place) {
 
     test('does not run on a token that expired during the hold', async () => {
       const time = stoppedClock();
-      const gateway = await place.one({}, time);
+      // A keep-alive that came due with the jump would open the answer as a stream, with status 200.
+      const gateway = await place.one({ limits: { keepAlive: '1h' } }, time);
       const brief = await gateway.as({ sub: 'root', exp: time.now / 1000 + 90 });
       const answer = brief.post(deletion());
       const approval = await gateway.admin.lena.held();
