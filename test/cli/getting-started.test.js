@@ -64,11 +64,14 @@ test("the getting-started page's commands, edit and client work as written", asy
     };
     return start(process.execPath, ['client.mjs'], { cwd, env }).exited;
   };
-  expect(await runAs({ sub: 'bob', hd: 'acme.com' })).toMatchObject({ code: 0, stdout: blocks('text')[0] });
+  expect(await runAs({ sub: 'bob', groups: ['staff'] })).toMatchObject({
+    code: 0,
+    stdout: blocks('text')[0],
+  });
   expect((await runAs({ sub: 'alice', email: 'alice@acme.com' })).stdout).toContain(
     'get-env is listed: true',
   );
-  expect((await runAs({ sub: 'eve', hd: 'other.com' })).stderr).toContain('policy_denied');
+  expect((await runAs({ sub: 'eve', groups: ['guests'] })).stderr).toContain('policy_denied');
 
   const callers = () =>
     readAudit(join(cwd, 'data'))

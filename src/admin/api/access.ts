@@ -101,7 +101,8 @@ function rowOf(
   { upstream, drifted, kind, table, entry, label }: MatrixLine,
   holders: (permissions: readonly string[]) => string[],
 ): AccessRow {
-  const requirement = table.requirementOf(resolveTemplate({ kind, name: entry.key }));
+  const capability = resolveTemplate({ kind, name: entry.key });
+  const requirement = table.requirementOf(capability);
   const entries = typeof requirement === 'string' ? [entry] : requirement.entries;
   const all = (pick: (each: CapabilityRule) => readonly string[]) => [...new Set(entries.flatMap(pick))];
   const permissions = all((each) => [each.permission]);
@@ -110,7 +111,7 @@ function rowOf(
     upstream,
     capability: label,
     permissions,
-    roles: holders(permissions),
+    roles: table.hiddenBy(capability) ? [] : holders(permissions),
     approval: approvals.includes(true) ? 'always' : approvals.some(Boolean) ? 'sometimes' : 'never',
     argumentRules: entries.some(({ when, allowArgs }) => when ?? allowArgs),
     marks: all((each) => each.marks),

@@ -1,7 +1,7 @@
 import type { Capability } from '../../core/capability.ts';
 import { rootOfSkill } from '../../mcp/skills.ts';
 import { patternOfTemplate, sampleOfTemplate, UriPattern } from '../../mcp/uri-pattern.ts';
-import { CapabilityTable } from '../../policy/compile/capability-table.ts';
+import { faultOf, keyed } from '../../policy/compile/key-index.ts';
 
 /** YAML allows a key 1,024 characters, and an escaped one takes six. */
 const MAX_KEY_LENGTH = 1000;
@@ -54,6 +54,5 @@ export function whyUnfit({ kind, name, template }: Capability, key: string): str
   if (literal.includes('*') || (kind === 'resource' && /[{}]/.test(literal)))
     return 'an entry with its name would be read as a pattern';
   if (key !== key.trim() || key === '__proto__' || key === '<<') return 'its name cannot be a key';
-  if (kind === 'resource' && /[{}*]/.test(key)) return new UriPattern(key).fault;
-  return new CapabilityTable(kind, []).formsOf(key) ? undefined : 'no request may use its name';
+  return faultOf(kind, keyed(kind, key));
 }

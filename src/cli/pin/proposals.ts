@@ -24,7 +24,7 @@ export function proposalsOf(
   return latestVariants(definitions).flatMap(({ capability, definition }) => {
     const label = capabilityLabel(capability);
     const permission = declaredPermission(definition);
-    if (!permission || !changed.has(label)) return [];
+    if (!permission || !changed.has(label) || tables?.[capability.kind].hiddenBy(capability)) return [];
     const requirement = tables?.[capability.kind].requirementOf(capability);
     const configured = typeof requirement === 'object' ? requirement.permission : undefined;
     return configured === permission ? [] : { capability: label, permission, configured };

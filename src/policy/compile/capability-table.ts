@@ -55,7 +55,7 @@ export class CapabilityTable {
   readonly #remembered = new LRUCache<string, Found>({ maxSize: 8_000_000, sizeCalculation: sizeOf });
   readonly #alone = new Map<CapabilityRule, boolean>();
 
-  constructor(kind: Kind, entries: readonly CapabilityRule[], hiding: readonly HidingRule[] = []) {
+  constructor(kind: Kind, entries: readonly CapabilityRule[], hiding: readonly HidingRule[]) {
     this.#kind = kind;
     this.entries = entries;
     this.hiding = hiding;
@@ -78,10 +78,6 @@ export class CapabilityTable {
     return typeof found === 'string' || 'entries' in found ? undefined : found;
   }
 
-  formsOf(name: string): string[] | undefined {
-    return formsOf(this.#kind, name);
-  }
-
   #lookUp({ name, template }: Capability): Found {
     if (name.length > MAX_URI_LENGTH) return 'unsafe_name';
     const subject = template ? sampleOfTemplate(name) : name;
@@ -91,7 +87,7 @@ export class CapabilityTable {
   }
 
   #find(subject: string): Found {
-    const forms = this.formsOf(subject);
+    const forms = formsOf(this.#kind, subject);
     if (!forms) return 'unsafe_name';
     const foldedByForm = new Map(forms.map((form) => [form, foldCase(form)]));
     const folded = [...new Set(foldedByForm.values())];
