@@ -7,6 +7,7 @@ import type { PendingApproval } from '../supervision/approvals/inbox.ts';
 import type { RunDetail as StoredRunDetail } from '../supervision/operator.ts';
 import type { Page } from '../supervision/records.ts';
 import type { Run as StoredRun } from '../supervision/runs/run-records.ts';
+import type { DriftedDefinition } from '../upstream/pinning/pins.ts';
 
 export type { BudgetUse } from '../supervision/budgets/budgets.ts';
 export type { ChartPoint, RecentDecision } from '../supervision/activity/decisions.ts';
@@ -108,9 +109,8 @@ export interface AccessRow {
   readonly drifted: boolean;
 }
 
-export interface Drift {
+export interface Drift extends DriftedDefinition {
   readonly upstream: string;
-  readonly capability: string;
 }
 
 export interface CountedPage<Item> extends Page<Item> {

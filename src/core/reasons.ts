@@ -80,3 +80,7 @@ export type Reason = keyof typeof catalogue;
 
 /** Every reason for which the gate answers in the upstream's place. `docs/answers.md` explains each. */
 export const REASONS: Readonly<Record<Reason, Treatment>> = catalogue;
+
+/** Whether the caller may have been told `policy_denied` instead. For `definition_changed`, that is so if the name is not pinned. */
+export const mayBeConcealed = (reason: string | undefined) =>
+  reason === 'definition_changed' || REASONS[reason as Reason]?.concealed === true;

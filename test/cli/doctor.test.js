@@ -104,6 +104,11 @@ test('everything that is wrong is reported at once, each with its cause', async 
     gone: upstreamAt(await silence()),
     strict: upstreamAt(await echo(401)),
     site: upstreamAt(await echo(404)),
+    moved: upstreamAt(
+      await serverThat((_, response) =>
+        response.writeHead(307, { location: '/mcp/?key=upstream-secret' }).end(),
+      ),
+    ),
   };
   const publicUrl = await echo(200);
   const dataDir = scratchFolder();
@@ -133,6 +138,7 @@ test('everything that is wrong is reported at once, each with its cause', async 
     ['public URL', 'challenge of cases', '200 with no WWW-Authenticate'],
     ['upstream gone', 'reachable', 'fetch failed'],
     ['upstream strict', 'credentials', 'status 401'],
+    ['upstream moved', 'reachable', `HTTP 307, a redirect to ${upstreams.moved.url}/mcp/`],
     ['upstream site', 'protocol', 'status 404'],
     ['storage', 'store', 'Redis'],
     ['storage', 'audit', 'is not a folder'],

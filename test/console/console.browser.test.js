@@ -238,5 +238,10 @@ test('a definition that differs from the lock file is shown', async () => {
   const page = await open(`${url}/admin#token=${admin.vera.token}`);
   await link(page, 'Access').click();
   await seen(page, 'One definition differs');
+  await seen(page, 'Hidden and refused');
+  expect(await page.locator('.differs').allTextContents()).toEqual([
+    '  "description": "Updates a case.",',
+    '  "description": "Does something else.",',
+  ]);
   expect(await page.getByRole('row', { name: 'Changed' }).textContent()).toContain('update_case');
 });

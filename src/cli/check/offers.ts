@@ -1,4 +1,5 @@
 import type { Loaded } from '../../config/load.ts';
+import { latestVariants } from '../../config/lock.ts';
 import { describeError } from '../../core/log.ts';
 import type { Problem } from '../../core/problem.ts';
 import type { Definitions } from '../../policy/analysis/candidates.ts';
@@ -26,7 +27,7 @@ export async function offersOf(loaded: Loaded, live: boolean) {
       const [message = '', fix] = describeError(error).split('\n');
       problems.push({ path: ['upstreams', name, 'url'], message, fix });
     }
-    if (listing) offered.set(name, listing.definitions);
+    if (listing) offered.set(name, latestVariants(listing.definitions));
     bases[name] = listing ? (live ? 'live' : 'lock') : 'nothing';
   }
   return { offered, bases, problems };

@@ -4,7 +4,7 @@ import { ConfigError, loadConfigFile } from '../../config/load.ts';
 import type { Loaded } from '../../config/load.ts';
 import { formatProblem } from '../../yaml/file.ts';
 import type { LocatedProblem } from '../../yaml/file.ts';
-import { REASONS } from '../../core/reasons.ts';
+import { mayBeConcealed } from '../../core/reasons.ts';
 import { defineCommand } from '../command.ts';
 import type { CommonOptions } from '../command.ts';
 import { reportCall, reportIdentity, where } from '../explain/report.ts';
@@ -93,7 +93,7 @@ function run({ identity, question, expect, ...row }: Row, loaded: Loaded) {
 /** A concealed reason is `policy_denied` to the caller, so it is that to a test too. */
 function meets({ outcome, reason }: CallReport, expected: Row['expect']): boolean {
   if (expected === outcome || expected === reason) return true;
-  return expected === 'policy_denied' && reason !== undefined && REASONS[reason].concealed === true;
+  return expected === 'policy_denied' && mayBeConcealed(reason);
 }
 
 /** Warns of a test that passes only through an unknown name. That is refused to everyone, so it proves nothing. */

@@ -7,6 +7,7 @@ import { Pager } from '../parts/table.tsx';
 import { Badge, Code } from '../parts/text.tsx';
 import { count } from '../words.ts';
 import { Controls } from './controls.tsx';
+import { Drifted } from './drift.tsx';
 import { Explain } from './explain.tsx';
 
 const TABS = { roles: 'Roles', explain: 'Explain', controls: 'Controls' };
@@ -75,27 +76,6 @@ function Roles({ me, drift }: Omit<AccessProps, 'tab'>) {
       </Loaded>
       <Pager list={list} />
     </>
-  );
-}
-
-function Drifted({ items, total }: CountedPage<Drift>) {
-  return (
-    <section class="callout bad drift">
-      <h2>
-        {total === 1 ? 'One definition differs' : `${count(total)} definitions differ`} from the lock file
-      </h2>
-      <p>
-        What has changed stays hidden and refused until someone reviews it with <code>gatehouse pin</code>.
-      </p>
-      <ul>
-        {items.map(({ upstream, capability }) => (
-          <li key={`${upstream} ${capability}`}>
-            <Code>{capability}</Code> on {upstream}
-          </li>
-        ))}
-        {total > items.length && <li>and {count(total - items.length)} more</li>}
-      </ul>
-    </section>
   );
 }
 

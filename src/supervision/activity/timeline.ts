@@ -1,7 +1,6 @@
 import type { AuditEntry, Outcome } from '../../core/audit-entry.ts';
 import type { Actor } from '../../core/principal.ts';
-import { REASONS } from '../../core/reasons.ts';
-import type { Reason } from '../../core/reasons.ts';
+import { mayBeConcealed } from '../../core/reasons.ts';
 import type { Step, Store } from '../../store/store.ts';
 import { newId } from '../keys.ts';
 import { put, scan } from '../records.ts';
@@ -45,9 +44,7 @@ export function shownAs(label: string, wasHeld: boolean): string {
 
 /** The call with the reason that its caller was given, so that names cannot be probed. */
 export function withConcealedReason(call: CallSummary): CallSummary {
-  const { reason = '' } = call;
-  const isConcealed = Object.hasOwn(REASONS, reason) && REASONS[reason as Reason].concealed;
-  return isConcealed ? { ...call, reason: 'policy_denied' } : call;
+  return mayBeConcealed(call.reason) ? { ...call, reason: 'policy_denied' } : call;
 }
 
 let turn = 0;
