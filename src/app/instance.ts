@@ -119,8 +119,8 @@ async function assemble(
     consoleUrl: config.admin && `${config.publicUrl}/admin`,
     policy: approvalPolicyOf(() => settings().policy),
     personKey: (actor) => settings().tokens.personKey(actor),
-    endUpstreamSession: async (name, actor, session) => {
-      await settings().routes.get(name)?.upstream.endSession(actor, session);
+    endUpstreamSession: async (name, actor, session, cookie) => {
+      await settings().routes.get(name)?.upstream.endSession(actor, session, cookie);
     },
   });
   stack.defer(() => supervisor.shutDown());

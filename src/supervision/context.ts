@@ -32,7 +32,12 @@ export interface SupervisionServices {
   readonly policy: ApprovalPolicy;
   /** Where webhooks send approvers. Absent when there is no console. */
   readonly consoleUrl?: string | undefined;
-  readonly endUpstreamSession: (upstream: string, actor: Actor, upstreamSession: string) => Promise<void>;
+  readonly endUpstreamSession: (
+    upstream: string,
+    actor: Actor,
+    session: string,
+    cookie?: string,
+  ) => Promise<void>;
   /** One string per person, where two issuers know the same people. The default is `principalKey`. */
   readonly personKey?: ((actor: Actor) => string) | undefined;
 }

@@ -92,11 +92,12 @@ export class Operator {
           if (control) await controls.confirm(control);
           const session = run.state === 'stopped' ? runs.upstreamSession(run) : undefined;
           if (session !== undefined) {
-            endUpstreamSession(run.upstream, run.principal, session).catch((error: unknown) =>
-              log.warn(
-                { run: id, error: describeError(error) },
-                "a stopped run's upstream session did not end",
-              ),
+            endUpstreamSession(run.upstream, run.principal, session.id, session.cookie).catch(
+              (error: unknown) =>
+                log.warn(
+                  { run: id, error: describeError(error) },
+                  "a stopped run's upstream session did not end",
+                ),
             );
           }
           return { ...summarise(run), control: stopName(run) };

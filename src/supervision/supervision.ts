@@ -16,6 +16,8 @@ export interface Session {
   readonly run: string;
   /** The upstream's own session id. It is a secret. */
   readonly id: string;
+  /** The cookies that the upstream set when it opened the session. They are secret too. */
+  readonly cookie?: string | undefined;
   readonly expiresAt: number;
   /** What the client called itself in `initialize`. */
   readonly clientName?: string | undefined;
@@ -54,7 +56,7 @@ export interface Charge {
 /** What the gate asks of supervision. No method rejects: a store that is down is `store_unavailable`. */
 export interface Supervision {
   /** Opens the run of a session that an upstream has just made. */
-  open(caller: Caller, upstreamSession: string): Session;
+  open(caller: Caller, upstreamSession: string, cookie?: string): Session;
   /** Closes the run of a session that its client deleted or its upstream forgot. */
   close(caller: Caller, session: Session): void;
   /** Whether this replica knows that the session was closed or stopped. */

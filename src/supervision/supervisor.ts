@@ -168,8 +168,8 @@ export class Supervisor implements Supervision {
     return this.#tasks.flush.run();
   }
 
-  open(caller: Caller, upstreamSession: string): Session {
-    return this.#runs.open(caller, upstreamSession);
+  open(caller: Caller, upstreamSession: string, cookie?: string): Session {
+    return this.#runs.open(caller, upstreamSession, cookie);
   }
 
   close(caller: Caller, session: Session): void {

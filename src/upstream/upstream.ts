@@ -17,6 +17,7 @@ import type { Lister } from './listing.ts';
 import type { ConnectionOptions } from './options.ts';
 import { PerCaller } from './credentials/per-caller.ts';
 import { TokenExchange } from './credentials/token-exchange.ts';
+import { addCookie } from './transports/cookies.ts';
 import { HttpTransport } from './transports/http.ts';
 import type { Transport } from './transports/transport.ts';
 
@@ -113,15 +114,17 @@ export class Upstream {
   }
 
   /** With the owner's credential if one is at hand, and else with the gateway's. Rejects if the session stays. */
-  async endSession(owner: Actor, session: string): Promise<void> {
+  async endSession(owner: Actor, session: string, cookie?: string): Promise<void> {
     const owners = this.#callers?.onBehalfOf(owner);
     if (!owners && this.#onlyPerCaller) throw new Error("the gateway holds no credential of the run's owner");
     const own = await this.#actingFor(owner, owners ?? this.#service.get());
+    const headers = [...own, 'mcp-session-id', session];
+    if (cookie !== undefined) addCookie(headers, cookie);
     const { statusCode, body } = await this.#http.connections.request({
       origin: this.#http.origin,
       path: this.#http.path,
       method: 'DELETE',
-      headers: [...own, 'mcp-session-id', session],
+      headers,
       signal: AbortSignal.timeout(10 * SECOND),
     });
     await body.dump();

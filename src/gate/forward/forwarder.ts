@@ -70,6 +70,7 @@ export class Forwarder {
         sender: senderOf(context),
         headers: headersFor(context, taskId, own),
         session: session?.id,
+        cookie: session?.cookie,
         lastEventId: resumes?.id,
         maxSize: settings.limits.answerSize,
       },

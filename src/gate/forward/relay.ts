@@ -149,7 +149,7 @@ export class Relay implements Sink, RelayHandle {
   }
 
   /** Opens or closes the session's run, and gives the sealed id that the client is to see. */
-  #followSession({ status, session: given }: AnswerHead): string | undefined {
+  #followSession({ status, session: given, cookie }: AnswerHead): string | undefined {
     const { context } = this.#request;
     const { access, session, incoming } = context;
     const { services, seals } = this.#parts;
@@ -159,7 +159,10 @@ export class Relay implements Sink, RelayHandle {
     if (session && ended) services.supervision.close(access, session);
     if (given === undefined || !succeeded || isStateless(context)) return undefined;
     if (given === session?.id) return headerOf(context, 'mcp-session-id');
-    this.#session = { ...services.supervision.open(access, given), clientName: clientNameOf(context) };
+    this.#session = {
+      ...services.supervision.open(access, given, cookie ?? session?.cookie),
+      clientName: clientNameOf(context),
+    };
     return seals.sealSession(access, this.#session);
   }
 }

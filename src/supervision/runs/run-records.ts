@@ -29,8 +29,9 @@ export interface Run {
 
 export interface RunRecord extends Run {
   readonly owner: string;
-  /** The upstream's session id, sealed. */
+  /** The upstream's session id and its cookies, each sealed. */
   readonly session?: string | undefined;
+  readonly cookie?: string | undefined;
   readonly budgets: readonly Budget[];
   /** The run's place in the reaper's queue: `lastSeenAt` as it was when the reaper last looked. */
   readonly queuedAt: number;
@@ -77,13 +78,16 @@ export class RunRecords {
       refusals: 0,
       owner: this.ownerOf(principal),
       session: session && this.#context.keyring.seal(`run ${id}`, session.id),
+      cookie: session?.cookie && this.#context.keyring.seal(`cookie ${id}`, session.cookie),
       budgets: [],
       queuedAt: now,
     };
   }
 
-  upstreamSession({ id, session }: RunRecord): string | undefined {
-    return session && this.#context.keyring.open(`run ${id}`, session);
+  upstreamSession({ id, session, cookie }: RunRecord): Pick<Session, 'id' | 'cookie'> | undefined {
+    const { keyring } = this.#context;
+    const opened = session && keyring.open(`run ${id}`, session);
+    return opened ? { id: opened, cookie: cookie && keyring.open(`cookie ${id}`, cookie) } : undefined;
   }
 
   async find(id: string): Promise<RunRecord | undefined> {
@@ -243,6 +247,13 @@ export function isOver({ state, session }: RunRecord): boolean {
 }
 
 export function summarise(record: RunRecord): Run {
-  const { owner: _owner, session: _session, budgets: _budgets, queuedAt: _queuedAt, ...run } = record;
+  const {
+    owner: _owner,
+    session: _session,
+    cookie: _cookie,
+    budgets: _budgets,
+    queuedAt: _queuedAt,
+    ...run
+  } = record;
   return run;
 }

@@ -54,10 +54,10 @@ export class Runs {
     this.#limit = new RunLimit(context, records);
   }
 
-  open(caller: Caller, id: string): Session {
+  open(caller: Caller, id: string, cookie?: string): Session {
     const now = this.#context.clock();
     const expiresAt = now + this.#context.options.runs.sessionLifetime;
-    const session = { run: newSessionRunId(now, expiresAt), id, expiresAt };
+    const session = { run: newSessionRunId(now, expiresAt), id, cookie, expiresAt };
     const run = this.#records.create(session.run, caller, session, now);
     this.#sessions.set(run.id, false);
     this.#records.audit(run, 'opened');

@@ -7,6 +7,7 @@ import { invalidAnswer, Refusal } from '../../core/refusal.ts';
 import { SseReader } from '../../mcp/sse.ts';
 import { connectTo } from '../../net/connections.ts';
 import type { ConnectionOptions } from '../options.ts';
+import { addCookie, cookieFrom } from './cookies.ts';
 import type { Exchange, OutboundMessage, SendContext, Sink, Transport } from './transport.ts';
 
 const EVENT_STREAM = /^text\/event-stream\s*(;|$)/i;
@@ -49,6 +50,7 @@ export class HttpTransport implements Transport {
     if (body) headers.push('content-type', 'application/json');
     if (context.session !== undefined) headers.push('mcp-session-id', context.session);
     if (context.lastEventId !== undefined) headers.push('last-event-id', context.lastEventId);
+    if (context.cookie !== undefined) addCookie(headers, context.cookie);
     const request = { origin: this.origin, path: this.path, method: verb, headers, body, idempotent: false };
     const exchange = new HttpExchange(sink, context.maxSize, this.#onError);
     (listens ? this.#streams : this.connections).dispatch(request, exchange);
@@ -113,6 +115,7 @@ class HttpExchange implements Exchange, Dispatcher.DispatchHandler {
       status,
       headers,
       session: typeof session === 'string' ? session : undefined,
+      cookie: session && given['set-cookie'] && cookieFrom(given['set-cookie']),
       streamed,
     });
   }

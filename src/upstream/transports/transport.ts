@@ -17,6 +17,8 @@ export interface SendContext {
   /** The upstream's own ids, unsealed. */
   readonly session: string | undefined;
   readonly lastEventId: string | undefined;
+  /** The `cookie` of the answer that opened the session. */
+  readonly cookie?: string | undefined;
   /** For one message of the answer, in bytes. */
   readonly maxSize: number;
 }
@@ -27,6 +29,8 @@ export interface AnswerHead {
   readonly headers: HeaderList;
   /** The id of a session that the upstream names. */
   readonly session: string | undefined;
+  /** The cookies that came with `session`, as a `Cookie` header. The client never sees them. */
+  readonly cookie?: string | undefined;
   /** Any number of messages may follow. Otherwise at most one does. */
   readonly streamed: boolean;
 }
