@@ -112,6 +112,7 @@ async function assemble(
   const supervisor = new Supervisor(config, {
     ...basics,
     clock: storeClock,
+    systemClock: clock,
     store,
     journal,
     reportLoss,

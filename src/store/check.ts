@@ -78,7 +78,7 @@ function openSqlite(path: string, timeout: number): Engine | undefined {
 }
 
 async function openRedis(options: RedisOptions, warnings: string[]): Promise<Engine> {
-  const { RedisConnection } = await import('./redis-connection.ts');
+  const { RedisConnection } = await import('./redis/connection.ts');
   using onFailure = new DisposableStack();
   const connection = onFailure.use(new RedisConnection(options));
   await connection.open();

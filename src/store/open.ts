@@ -52,7 +52,7 @@ async function openEngine(
 ): Promise<Engine> {
   const { redis, timeout } = options;
   if (redis === undefined) return new SqliteEngine(sqlitePath(dataDir), timeout);
-  const { RedisEngine } = await import('./redis.ts');
+  const { RedisEngine } = await import('./redis/engine.ts');
   const engine = new RedisEngine({ ...options, redis }, log, reportLoss);
   await engine.start();
   return engine;

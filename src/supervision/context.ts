@@ -27,6 +27,8 @@ export interface SupervisionServices {
   readonly audit: Audit;
   readonly keyring: Keyring;
   readonly clock: Clock;
+  /** The system's own time, which `clock` follows only once a step has lasted. */
+  readonly systemClock?: Clock | undefined;
   readonly log: Log;
   readonly meter: Meter;
   readonly policy: ApprovalPolicy;

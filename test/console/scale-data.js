@@ -2,6 +2,7 @@ import { randomBytes, randomUUID } from 'node:crypto';
 import { loadConfig } from '../../dist/config/load.js';
 import { keyringOf } from '../../dist/config/secret.js';
 import { openStore } from '../../dist/store/open.js';
+import { Journal } from '../../dist/store/recovery/journal.js';
 import { Supervisor } from '../../dist/supervision/supervisor.js';
 import { Metrics } from '../../dist/telemetry/metrics.js';
 
@@ -45,6 +46,7 @@ export async function fill(input) {
   const supervisor = new Supervisor(config, {
     ...basics,
     store,
+    journal: new Journal(config.dataDir, basics.clock, config.store.timeout),
     audit,
     meter: new Metrics(),
     keyring: keyringOf(config),

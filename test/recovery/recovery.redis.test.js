@@ -3,6 +3,7 @@ import { copyFileSync, existsSync, rmSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { DAY } from '../../src/core/clock.ts';
 import { checkStore } from '../../src/store/check.ts';
+import { openStore } from '../../src/store/open.ts';
 import { storeOptions } from '../../src/store/options.ts';
 import { journalPath } from '../../src/store/recovery/journal.ts';
 import { sqlitePath } from '../../src/store/sqlite.ts';
@@ -134,6 +135,20 @@ test('a full Redis is not ready, still takes a stop, and recovers once its runs 
   const alice = await gateway.as({ ...PEOPLE.alice, exp: time.now / 1000 + 600 });
   await expect.poll(() => outcome(alice, 'export_cases')).toBe('ran');
   expect(gateway.records('store')).toEqual([]);
+});
+
+test('a Redis that the history of the console has filled makes room by itself', async () => {
+  const own = await ownRedis({ appendonly: 'no' });
+  const { config, dataDir, alice } = await start({ store: emptyStore(own) });
+  await own.command('CONFIG', 'SET', 'maxmemory', '5mb');
+  const store = await openStore(storeOptions.parse(config.store), { dataDir, clock: Date.now });
+  atEnd(() => store.close());
+  const value = JSON.stringify('x'.repeat(2 ** 15));
+  await store.transact(
+    Array.from({ length: 150 }, (_, at) => ({ op: 'put', key: `decisions/refused/${at}`, value })),
+  );
+  await expect.poll(() => store.count('decisions/refused/')).toBeLessThan(150);
+  await expect.poll(() => outcome(alice, 'export_cases')).toBe('ran');
 });
 
 describe('store.redis, added on the same dataDir', () => {

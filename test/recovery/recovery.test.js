@@ -8,6 +8,7 @@ import {
   truncateSync,
   writeSync,
 } from 'node:fs';
+import os from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { HOUR, MINUTE } from '../../src/core/clock.ts';
@@ -136,4 +137,25 @@ test('the steady clock runs on through a step, and follows one that lasts', () =
     24 * MINUTE,
     HOUR + 15 * MINUTE,
   ]);
+});
+
+test('the steady clock catches up at once after the machine has slept', () => {
+  vi.useFakeTimers({ toFake: ['Date', 'performance'], now: 0 });
+  const uptime = vi.spyOn(os, 'uptime').mockReturnValue(60);
+  onTestFinished(() => (vi.useRealTimers(), uptime.mockRestore()));
+  const clock = steadyClock({ warn: () => expect.unreachable() });
+  vi.setSystemTime(9 * HOUR);
+  uptime.mockReturnValue(60 + (9 * HOUR) / 1000);
+  expect(clock()).toBe(9 * HOUR);
+});
+
+test('a mark that is set during a step ahead lasts its time by the new clock too', async () => {
+  const gateway = await startRestartable();
+  const { now } = Date;
+  const stepped = vi.spyOn(Date, 'now').mockImplementation(() => now() + 5 * MINUTE);
+  onTestFinished(() => stepped.mockRestore());
+  const calledAt = Date.now();
+  await gateway.alice.call('export_cases');
+  const [{ expiresAt }] = await gateway.admin.vera.items('/marks');
+  expect(Date.parse(expiresAt)).toBeGreaterThanOrEqual(calledAt + 8 * HOUR);
 });

@@ -77,9 +77,10 @@ async function remove(typed: string, { config: file }: CommonOptions): Promise<v
     const deletion = records.toApply([{ name, at: Math.max(now, control.at + 1) }], now);
     failed = (await store.transact([unchanged, ...deletion, records.toAuditLater(entry, now)])) !== undefined;
   }
+  print(`Deleted ${name}.`);
   const isAudited = await audit(store, config);
   print(
-    `Deleted ${name}. ${isAudited ? 'The audit trail has the record.' : 'The next gateway to run will write the audit record.'}`,
+    isAudited ? 'The audit trail has the record.' : 'The next gateway to run will write the audit record.',
   );
 }
 

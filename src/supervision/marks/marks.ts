@@ -44,7 +44,8 @@ export class Marks {
         upstream,
         capability: shownAs(capabilityLabel(capability), wasHeld),
         setAt,
-        expiresAt: setAt + this.#context.options.markTtl,
+        // If the system clock has stepped ahead and `clock` follows it later, the mark must still last its time.
+        expiresAt: Math.max(setAt, this.#context.systemClock?.() ?? 0) + this.#context.options.markTtl,
       };
       return {
         op: 'put',

@@ -1,12 +1,12 @@
-import { describeError } from '../core/log.ts';
-import type { Log } from '../core/log.ts';
-import { FormatError } from './engine.ts';
-import type { Engine, Operation, EngineReply } from './engine.ts';
-import { describeRedis } from './options.ts';
-import type { RedisOptions } from './options.ts';
-import type { LossReporter } from './recovery/loss.ts';
-import { RedisConnection } from './redis-connection.ts';
-import { NO_INDEX } from './redis-script.ts';
+import { describeError } from '../../core/log.ts';
+import type { Log } from '../../core/log.ts';
+import { FormatError } from '../engine.ts';
+import type { Engine, Operation, EngineReply } from '../engine.ts';
+import { describeRedis } from '../options.ts';
+import type { RedisOptions } from '../options.ts';
+import type { LossReporter } from '../recovery/loss.ts';
+import { RedisConnection } from './connection.ts';
+import { NO_INDEX } from './script.ts';
 
 const RECONNECT_MS = 200;
 

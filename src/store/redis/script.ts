@@ -1,4 +1,4 @@
-import { APPLIED, FULL } from './engine.ts';
+import { APPLIED, FULL } from '../engine.ts';
 
 /** Starts the error that the script gives when one of its three keys was lost. */
 export const NO_INDEX = 'NOINDEX';

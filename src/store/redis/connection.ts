@@ -1,11 +1,11 @@
 import { isIP } from 'node:net';
 import { createClient } from '@redis/client';
-import { describeError } from '../core/log.ts';
-import { FORMAT, FormatError } from './engine.ts';
-import type { Engine, Operation, EngineReply } from './engine.ts';
-import { describeRedis } from './options.ts';
-import type { RedisOptions } from './options.ts';
-import { REINDEX, SCRIPT } from './redis-script.ts';
+import { describeError } from '../../core/log.ts';
+import { FORMAT, FormatError } from '../engine.ts';
+import type { Engine, Operation, EngineReply } from '../engine.ts';
+import { describeRedis } from '../options.ts';
+import type { RedisOptions } from '../options.ts';
+import { REINDEX, SCRIPT } from './script.ts';
 
 /** One socket to Redis. After any failure it is closed for good, so nothing is ever sent twice or late. */
 export class RedisConnection implements Engine {
