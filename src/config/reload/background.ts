@@ -5,6 +5,7 @@ import { Worker } from 'node:worker_threads';
 import { runInSlices } from '../../core/async/slices.ts';
 import type { Steps } from '../../core/async/slices.ts';
 import { compileSteps } from '../../policy/compile/compile.ts';
+import { hashAhead } from '../../upstream/pinning/variants.ts';
 import { ConfigError } from '../load.ts';
 import type { Loaded } from '../load.ts';
 import type { Pinned } from '../lock.ts';
@@ -35,15 +36,14 @@ function* assemble({ outline, ...parts }: LoadedParts, file: string): Steps<Load
       yield;
       definitions.push(...(deserialize(batch) as Pinned['definitions']));
     }
-    lock.set(name, { ...rest, definitions });
+    const pinned = { ...rest, definitions };
+    lock.set(name, pinned);
+    yield* hashAhead(pinned);
   }
   const config = deserialize(parts.config) as Config;
   yield;
-  return {
-    ...parts,
-    config,
-    lock,
-    policy: yield* compileSteps(config, []),
-    locate: locatorOf(outline, file),
-  };
+  const policy = yield* compileSteps(config, []);
+  // Putting the config in force is one step too, and should not join the last of these.
+  yield;
+  return { ...parts, config, lock, policy, locate: locatorOf(outline, file) };
 }

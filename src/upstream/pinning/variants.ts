@@ -1,3 +1,4 @@
+import type { Steps } from '../../core/async/slices.ts';
 import { canonicalJson } from '../../core/canonical-json.ts';
 import type { Capability } from '../../core/capability.ts';
 import { valueAt } from '../../core/json.ts';
@@ -15,11 +16,25 @@ export interface Pin {
 /** The members that decide what a call means. `arguments` is a prompt's schema, and the last two are a skill's content. */
 const CONTRACT = ['inputSchema', 'outputSchema', '_meta', 'arguments', 'frontmatter', 'resources'];
 
+/** A catalogue's definitions never change, so each is hashed once. */
+const digests = new WeakMap<JsonObject, string>();
+const digestOnce = (definition: JsonObject) => digests.getOrInsertComputed(definition, digestOf);
+
+/** Does the hashing of `pinsOf` ahead of time. A reload must then swap the pins in one turn of the event loop. */
+export function* hashAhead({ definitions }: Catalogue): Steps<void> {
+  for (const { capability, definition } of definitions) {
+    if (isPinnable(capability)) digestOnce(definition);
+    yield;
+  }
+}
+
 /** All that can be pinned in a catalogue, by key. */
 export function pinsOf({ instructions, definitions }: Catalogue): Map<string, Pin> {
   const pins = new Map<string, Pin>();
   const add = (key: string, capability: Capability | undefined, definition: JsonObject) =>
-    pins.getOrInsert(key, { capability, variants: new Map() }).variants.set(digestOf(definition), definition);
+    pins
+      .getOrInsert(key, { capability, variants: new Map() })
+      .variants.set(digestOnce(definition), definition);
   for (const text of instructions) add(INSTRUCTIONS, undefined, { instructions: text });
   for (const { capability, definition } of definitions)
     if (isPinnable(capability)) add(keyOf(capability), capability, definition);
