@@ -95,7 +95,7 @@ export interface ExplainedCall extends Omit<CallExplanation, 'source' | 'entries
   readonly entries: readonly (SettingLocation & { readonly permission: string; readonly held: boolean })[];
 }
 
-/** One priced name or pattern. */
+/** One declared name or pattern. */
 export interface AccessRow {
   readonly upstream: string;
   readonly capability: string;

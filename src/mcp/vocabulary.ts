@@ -10,7 +10,7 @@ export const META = {
   subscriptionId: 'io.modelcontextprotocol/subscriptionId',
 } as const;
 
-/** Extensions that add no method, or only methods that the method table prices. */
+/** Extensions that add no method, or only methods that the method table covers. */
 export const PASSED_EXTENSIONS: ReadonlySet<string> = new Set([
   'io.modelcontextprotocol/tasks',
   APPS_EXTENSION,
