@@ -36,7 +36,6 @@ describe('the policy against the definitions', () => {
     ],
     [['    prompts:', "      'merge_*': cases:write\n    prompts:"], /^warning: "merge_\*" matches no tool/],
     [['      triage: cases:write', '      {}'], /^warning: prompt:triage is not declared/],
-    [['guards:', "      'doc://{id}': cases:read\nguards:"], /^warning: "doc:.*matches no resource/],
     [['args.amount < 100', 'args.id.startsWith("/srv/shared")'], /^warning: .*pathWithin/],
   ])('finds %j', (edit, finding) => {
     expect(review(edited(...edit)).problems).toEqual([expect.stringMatching(finding)]);
@@ -50,6 +49,12 @@ describe('the policy against the definitions', () => {
       "      'case://secret': cases:write\nguards:",
     );
     expect(review(text).problems).toEqual([]);
+  });
+
+  it('only notes an entry for resources that the server does not list, since tools may link to them', () => {
+    const { problems, notes } = review(edited('guards:', "      'doc://{id}': cases:read\nguards:"));
+    expect(problems).toEqual([]);
+    expect(notes).toContainEqual(expect.stringContaining('lists no resource that "doc://{id}" matches'));
   });
 
   it('points out the arguments that a when ignores, less those that allowArgs shuts out', () => {

@@ -2,6 +2,8 @@ import type { Loaded } from '../../config/load.ts';
 import { latestVariants } from '../../config/lock.ts';
 import { describeError } from '../../core/log.ts';
 import type { Problem } from '../../core/problem.ts';
+import { appViews } from '../../mcp/apps.ts';
+import { manifestOf, rootOfSkill } from '../../mcp/skills.ts';
 import type { Definitions } from '../../policy/analysis/candidates.ts';
 
 export type Basis = 'lock' | 'live' | 'nothing';
@@ -27,8 +29,22 @@ export async function offersOf(loaded: Loaded, live: boolean) {
       const [message = '', fix] = describeError(error).split('\n');
       problems.push({ path: ['upstreams', name, 'url'], message, fix });
     }
-    if (listing) offered.set(name, latestVariants(listing.definitions));
+    if (listing)
+      offered.set(name, latestVariants([...impliedResources(listing.definitions), ...listing.definitions]));
     bases[name] = listing ? (live ? 'live' : 'lock') : 'nothing';
   }
   return { offered, bases, problems };
+}
+
+/** The resources that a server need not list: the views of its Apps, and the root directories and files of its skills. */
+function impliedResources(definitions: Definitions): Definitions {
+  const ofSkills = definitions.flatMap(({ capability, definition }) =>
+    capability.skill
+      ? [rootOfSkill(capability.name), ...(manifestOf(definition) ?? []).map(({ uri }) => uri)]
+      : [],
+  );
+  return [...appViews(definitions).keys(), ...ofSkills].map((uri) => ({
+    capability: { kind: 'resource', name: uri },
+    definition: { uri },
+  }));
 }

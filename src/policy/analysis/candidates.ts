@@ -20,6 +20,8 @@ export function candidateCapabilities(
   const add = (capability: Capability) => found.set(capabilityLabel(capability), capability);
   for (const { capability } of offered ?? []) add(capability);
   for (const { grants, guards } of policies) {
+    for (const name of grants.upstreams.get(upstream)?.resource.views.keys() ?? [])
+      add({ kind: 'resource', name });
     // A server need not list every resource, so those of the policy always count.
     for (const kind of offered ? (['resource'] as const) : KINDS) {
       const { entries = [], hiding = [] } = grants.upstreams.get(upstream)?.[kind] ?? {};

@@ -44,7 +44,9 @@ export function reviewPolicy(policy: Policy, offered: ReadonlyMap<string, Defini
           definition,
           requirement: list.requirementOf(capability),
         }));
-      problems.push([...reviewList(upstream, kind, list, offers)]);
+      const unlisted: Problem[] = [];
+      problems.push([...reviewList(upstream, kind, list, offers, unlisted)]);
+      notes.push(unlisted);
       if (kind !== 'resource')
         notes.push([...ignoredArguments(offers, kind === 'tool' ? guardsOn(policy, upstream) : [])]);
       if (kind === 'tool') problems.push([...unboundedArguments(offers, guardsOn(policy, upstream))]);
@@ -76,6 +78,7 @@ function* reviewList(
   kind: Kind,
   list: CapabilityTable,
   offers: readonly Offer[],
+  notes: Problem[],
 ): Iterable<Problem> {
   const covered = new Map<CapabilityRule, Offer[]>();
   const unnamed = new Map<string, Offer>();
@@ -107,6 +110,11 @@ function* reviewList(
     const leftOpen = meant !== undefined && typeof unnamed.get(meant)?.requirement === 'object';
     // A `false` may be there for what a server adds later, and the load has warned of an entry that one hides.
     if (!leftOpen && list.hiddenBy(resolveTemplate({ kind, name: entry.key }))) continue;
+    if (kind === 'resource' && meant === undefined) {
+      const message = `${upstream} lists no resource that "${entry.key}" matches, which is fine if its tools link to some`;
+      notes.push({ path: entry.path, atKey: true, message });
+      continue;
+    }
     yield {
       path: entry.path,
       atKey: true,

@@ -58,6 +58,16 @@ export function compileCapabilityRule(
   };
 }
 
+/** What an entry asks of the other files of a skill whose `SKILL.md` it names: its permission, and nothing else. */
+export const permissionOnly = ({ key, permission, path }: CapabilityRule): CapabilityRule =>
+  compileCapabilityRule(
+    'resource',
+    key,
+    { permission, scopes: [], marks: [], refuseAfter: [], approval: false },
+    path,
+    [],
+  );
+
 /** A condition that does not compile is reported, and a policy with such a problem is never used. */
 export function conditionAt(path: Path, source: string, problems: Problem[]): Condition | undefined {
   const compiled = compileCondition(source);

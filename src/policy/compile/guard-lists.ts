@@ -5,6 +5,7 @@ import type { GuardOptions } from '../options.ts';
 import type { Spellings } from './capability-table.ts';
 import { faultOf, keyed, KeyIndex } from './key-index.ts';
 import { NameSet } from './names.ts';
+import { skillKeyFinder } from './skill-keys.ts';
 
 /** The keys of a guard's lists for each kind. */
 export const LIST_KEYS = {
@@ -72,9 +73,11 @@ function uriList(written: readonly string[], path: Path, problems: Problem[]): C
     if (message) problems.push({ path: [...path, at], message });
   }
   const index = new KeyIndex('resource', keys);
+  const skillsAround = skillKeyFinder(keys);
   return {
     hasAll: ({ subject, declared }) =>
       index.exact(subject).length > 0 && declared.every((form) => index.loose(form).length > 0),
-    hasAny: ({ subject, folded }) => index.any(subject, folded) !== undefined,
+    hasAny: ({ subject, folded }) =>
+      index.any(subject, folded) !== undefined || skillsAround(folded).length > 0,
   };
 }

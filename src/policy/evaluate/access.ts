@@ -54,7 +54,10 @@ export class Access {
       return needed.size > 0 && principal.permissions.some((each) => each === '*' || needed.has(each));
     });
     this.admitted = held.length > 0;
-    this.kinds = held.filter((kind) => !guards.some(({ filters }) => filters[kind].closed));
+    const open = held.filter((kind) => !guards.some(({ filters }) => filters[kind].closed));
+    const views = open.includes('resource') ? [] : [...tables.resource.views.keys()];
+    const hasView = views.some((name) => !(this.permit({ kind: 'resource', name }) instanceof Refusal));
+    this.kinds = hasView ? [...open, 'resource'] : open;
   }
 
   /** Stays equal for as long as the caller is shown the same capabilities of this kind. */
@@ -78,9 +81,14 @@ export class Access {
         return notAvailable(capability, 'policy_denied', `needs ${entry.permission}`, entry.path);
       }
     }
+    const followed = requirement.follows && this.#firstPermitted(requirement.follows);
+    if (requirement.followsOnly && !followed)
+      return notAvailable(capability, 'policy_denied', 'no tool of this view is permitted');
     for (const guard of this.guards) {
-      const setting = guard.filters[capability.kind].removedBy(requirement);
-      if (setting) {
+      const { removedBy } = guard.filters[capability.kind];
+      const setting = removedBy(requirement) ?? requirement.skills?.map(removedBy).find(Boolean);
+      // The view of a permitted tool passes an allowlist, but not a deny list.
+      if (setting && (!followed || setting === 'denyResources')) {
         const message = `${describe(capability)} is switched off for this agent, so do not ${capability.kind === 'tool' ? 'call' : 'ask for'} it again.`;
         return new Refusal('tool_denied', message, {
           capability,
@@ -90,7 +98,9 @@ export class Access {
         });
       }
     }
-    return requirement;
+    return followed && !requirement.permission
+      ? { ...requirement, permission: followed.permission }
+      : requirement;
   }
 
   /** Scopes never affect listings: a client that lacks one is asked to step up. */
@@ -133,12 +143,18 @@ export class Access {
     return reason === 'stopped' ? this.halted()?.particulars.by : undefined;
   }
 
+  #firstPermitted(tools: readonly string[]): Requirement | undefined {
+    const found = tools.values().map((name) => this.permit({ kind: 'tool', name }));
+    return found.find((each): each is Requirement => !(each instanceof Refusal));
+  }
+
   #describeView(kind: Kind): string {
     if (!this.kinds.includes(kind)) return '';
     const { fingerprint, permissions } = this.tables[kind];
     const held = this.principal.permissions.filter((each) => each === '*' || permissions.has(each));
     const lists = this.guards.map(({ filters }) => filters[kind].lists).filter(Boolean);
-    return hash('sha256', JSON.stringify([fingerprint, held, lists]), 'base64');
+    const tools = this.tables[kind].views.size > 0 && this.viewOf('tool');
+    return hash('sha256', JSON.stringify([fingerprint, held, lists, tools]), 'base64');
   }
 }
 
