@@ -2,7 +2,7 @@ import type { Loaded } from '../config/load.ts';
 import { addressOf } from '../config/schema.ts';
 import type { Config } from '../config/schema.ts';
 import type { Log } from '../core/log.ts';
-import { compileExtraGuard } from '../policy/compile/compile.ts';
+import { compileExtraGuard, compileFlags } from '../policy/compile/compile.ts';
 import type { Guard } from '../policy/compile/guard.ts';
 import type { ControlOptions, GuardOptions } from '../policy/options.ts';
 import type { Policy } from '../policy/policy.ts';
@@ -86,11 +86,6 @@ export class ExtraGuards {
   }
 
   #flagsUnder(policy: Policy): Guard[] {
-    if (!this.#flags) return [];
-    const { guard, problems } = compileExtraGuard(policy, this.#flags, ['flags']);
-    const [problem] = problems;
-    if (problem)
-      throw new Error(`${problem.path.join('.')}: ${problem.message}. ${problem.fix ?? ''}`.trim());
-    return [guard];
+    return this.#flags ? [compileFlags(policy, this.#flags)] : [];
   }
 }

@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { DEFAULT_FILE } from '../config/load.ts';
 import { didYouMean } from '../core/problem.ts';
+import { examplesText } from './flags.ts';
 
 export interface CommonOptions {
   readonly config: string;
@@ -24,18 +25,9 @@ export function defineCommand(
     .command(name)
     .description(summary)
     .option('-c, --config <file>', 'the config file', DEFAULT_FILE)
-    .addHelpText(
-      'after',
-      `\nExample${examples.length > 1 ? 's' : ''}:\n${examples.map((line) => `  ${line}`).join('\n')}`,
-    );
+    .addHelpText('after', examplesText(examples));
   return reports ? command.option('--json', 'print the report as JSON') : command;
 }
-
-/** Parses a repeatable flag whose value is a list of names, separated by commas or spaces. */
-export const namesFlag = (written: string, earlier: string[] = []) => [
-  ...earlier,
-  ...written.split(/[\s,]+/).filter(Boolean),
-];
 
 /** Exits with a usage error for an unknown upstream. The name is not echoed, since it may be a misplaced token. */
 export function requireUpstream(command: Command, name: string, all: readonly string[]): void {

@@ -19,6 +19,7 @@ const commands = new Map(
     init: () => import('./commands/init.ts'),
     check: () => import('./commands/check.ts'),
     serve: () => import('./commands/serve.ts'),
+    wrap: () => import('./commands/wrap.ts'),
     doctor: () => import('./commands/doctor.ts'),
     explain: () => import('./commands/explain.ts'),
     test: () => import('./commands/test.ts'),

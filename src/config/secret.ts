@@ -5,10 +5,12 @@ import { Keyring } from '../core/keyring.ts';
 import type { Config } from './schema.ts';
 import { readText } from '../yaml/file.ts';
 
+type SecretOptions = Pick<Config, 'secret' | 'dataDir'>;
+
 const secretFile = (dataDir: string) => join(dataDir, 'secret');
 
 /** Writes a new secret, if there is none. The caller must hold the lock on `dataDir`. */
-export function generateSecretIfNeeded({ secret, dataDir }: Config, hasTrail: boolean): void {
+export function generateSecretIfNeeded({ secret, dataDir }: SecretOptions, hasTrail: boolean): void {
   const file = secretFile(dataDir);
   if (secret || existsSync(file)) return;
   if (hasTrail) {
@@ -22,7 +24,7 @@ export function generateSecretIfNeeded({ secret, dataDir }: Config, hasTrail: bo
   renameSync(`${file}.new`, file);
 }
 
-export function keyringOf({ secret, dataDir }: Config): Keyring {
+export function keyringOf({ secret, dataDir }: SecretOptions): Keyring {
   if (secret) return new Keyring(secret);
   const file = secretFile(dataDir);
   if (!existsSync(file))

@@ -61,3 +61,6 @@ export function normalise(uri: string): string {
   if (url.username || url.password) url.username = url.password = '';
   return url.href;
 }
+
+/** What parts two URIs. Any other comma may belong to one, as in `{?a,b}`. */
+export const URI_SEPARATOR = /\s*,\s*(?=[a-z][\w+.-]*:|\*)/i;

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { SECOND } from '../core/clock.ts';
 import { auditArguments, claimValue, delay, integer, listOf, scope, text } from '../core/options.ts';
+import { URI_SEPARATOR } from '../mcp/uri.ts';
 
 const some = listOf(text, 1, /,/);
 /** A list of tools, permissions, marks or arguments. These hardly ever hold a space, so one means a lost comma. */
@@ -59,6 +60,7 @@ const entry = z.strictObject({
   auditArguments: auditArguments.optional(),
 });
 
+export const entryShape = entry.shape;
 const plainEntry = entry.parse({ permission: '*' });
 const hidden = z.boolean().pipe(z.literal(false, 'write a permission to open this, or false to hide it'));
 export const entryOptions = z.union([
@@ -83,8 +85,6 @@ const budget = z.strictObject({
   tools: words(1).optional().describe('Absent: tool calls, prompts and resource reads all count.'),
 });
 
-/** What parts two URIs. Any other comma may belong to one, as in `{?a,b}`. */
-export const URI_SEPARATOR = /\s*,\s*(?=[a-z][\w+.-]*:|\*)/i;
 const uris = listOf(text, 0, URI_SEPARATOR);
 const CLOSES =
   'With any allow list, the tools, prompts and resources that no allow list names are taken away.';

@@ -11,6 +11,7 @@ import type { CommonOptions } from '../command.ts';
 import { EXIT, plural, print, printJson, showProgress } from '../terminal.ts';
 
 interface VerifyFlags extends CommonOptions {
+  readonly dataDir?: string;
   readonly partial?: boolean;
   readonly expect?: Link[];
 }
@@ -26,6 +27,7 @@ export function register(program: Command): void {
     reports: true,
   })
     .argument('[files...]', 'audit files, in order (default: those in dataDir)')
+    .option('--data-dir <folder>', "a folder with its own secret, such as a wrap's, in place of a config")
     .option('--partial', 'the earliest files were archived, so a chain may start after its first record')
     .option(
       '--expect <chain:seq:mac>',
@@ -37,9 +39,9 @@ export function register(program: Command): void {
 
 async function verify(
   given: string[],
-  { config: file, json, partial, expect = [] }: VerifyFlags,
+  { config: file, dataDir: folder, json, partial, expect = [] }: VerifyFlags,
 ): Promise<void> {
-  const { config } = loadConfigFile(file);
+  const config = folder === undefined ? loadConfigFile(file).config : { dataDir: folder };
   const { dataDir } = config;
   // The checkpoint is read first, so that it cannot run ahead of the files of a gateway that is serving.
   const head = given.length > 0 ? undefined : readHead(dataDir);

@@ -75,6 +75,14 @@ export function compileExtraGuard(policy: Policy, options: GuardOptions, path: P
   return { guard: safe, problems: [...problems, ...checkGuard(guard, policy)] };
 }
 
+/** Compiles the guard that a command's flags make, and throws if anything is wrong with it. */
+export function compileFlags(policy: Policy, options: GuardOptions): Guard {
+  const { guard, problems } = compileExtraGuard(policy, options, ['flags']);
+  const [problem] = problems;
+  if (problem) throw new Error(`${problem.path.join('.')}: ${problem.message}. ${problem.fix ?? ''}`.trim());
+  return guard;
+}
+
 function linkIssuers({ issuers }: PolicyOptions): LinkedIssuers {
   const groups = Map.groupBy(issuers, ({ issuer, samePeopleAs }) => samePeopleAs ?? issuer).values();
   const names = groups.map((group) => group.map(({ issuer }) => issuer));

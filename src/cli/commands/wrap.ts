@@ -1,0 +1,50 @@
+import { basename } from 'node:path';
+import type { Command } from 'commander';
+import type { Log } from '../../core/log.ts';
+import { WRAP_NAME, WRAP_NAME_RULE } from '../../core/wrap-names.ts';
+import { addGuardFlags, examplesText, guardOf } from '../flags.ts';
+import type { GuardFlags } from '../flags.ts';
+import { untilStopped } from '../signals.ts';
+import { NO_LOG, printError } from '../terminal.ts';
+
+interface WrapFlags extends GuardFlags {
+  readonly name?: string;
+  readonly policy?: string;
+}
+
+const EXAMPLES = [
+  `gatehouse wrap --name "Repo files" --allow-tools 'read_*,list_*' -- npx -y @modelcontextprotocol/server-filesystem /srv/repo`,
+  'gatehouse wrap --name mail --policy /home/me/agents.yaml -- uvx mail-server',
+];
+
+export function register(program: Command): void {
+  const command = program
+    .command('wrap')
+    .description("put the gate in front of a local server, on stdin and stdout, in a desktop client's config")
+    .usage('[options] -- <command...>')
+    .argument('<command...>', 'the server and its arguments')
+    .option(
+      '--name <name>',
+      "the server's name in the policy file and the audit trail (default: the command's)",
+    );
+  addGuardFlags(command)
+    .option('--policy <file>', 'a file of guards and rules that narrow further')
+    .addHelpText('after', examplesText(EXAMPLES))
+    .action(wrap);
+}
+
+async function wrap(command: string[], flags: WrapFlags, self: Command): Promise<void> {
+  const name = (flags.name ?? basename(command[0] ?? '')).trim().normalize();
+  if (!WRAP_NAME.test(name)) self.error(`error: give a --name of ${WRAP_NAME_RULE}`);
+  const { runWrap } = await import('../../wrap/wrap.ts');
+  const options = { command, name, guard: guardOf(flags), policyFile: flags.policy };
+  process.exitCode = await runWrap(options, untilStopped(), PLAIN_LOG);
+}
+
+/** Desktop clients show a server's stderr as it is, so these are plain lines. */
+function write(fields: object, message: string): void {
+  const details = Object.entries(fields).map(([key, value]) => ` (${key}: ${String(value)})`);
+  printError(`gatehouse: ${message}${details.join('')}`);
+}
+
+const PLAIN_LOG: Log = { ...NO_LOG, info: write, warn: write, error: write };
