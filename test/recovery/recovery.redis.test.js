@@ -140,13 +140,13 @@ test('a full Redis is not ready, still takes a stop, and recovers once its runs 
 test('a Redis that the history of the console has filled makes room by itself', async () => {
   const own = await ownRedis({ appendonly: 'no' });
   const { config, dataDir, alice } = await start({ store: emptyStore(own) });
-  await own.command('CONFIG', 'SET', 'maxmemory', '5mb');
   const store = await openStore(storeOptions.parse(config.store), { dataDir, clock: Date.now });
   atEnd(() => store.close());
   const value = JSON.stringify('x'.repeat(2 ** 15));
   await store.transact(
     Array.from({ length: 150 }, (_, at) => ({ op: 'put', key: `decisions/refused/${at}`, value })),
   );
+  await own.command('CONFIG', 'SET', 'maxmemory', '5mb');
   await expect.poll(() => store.count('decisions/refused/')).toBeLessThan(150);
   await expect.poll(() => outcome(alice, 'export_cases')).toBe('ran');
 });

@@ -6,7 +6,7 @@ import { openStore } from '../../src/store/open.ts';
 import { storeOptions } from '../../src/store/options.ts';
 import { Journal, journalPath } from '../../src/store/recovery/journal.ts';
 import { aliceThrough, times } from '../bounds/world.js';
-import { controlsOf, leak, outcome } from './world.js';
+import { controlsOf, leak, outcome, steppableClock } from './world.js';
 
 async function countRecords({ config, dataDir }) {
   const store = await openStore(storeOptions.parse(config.store), { dataDir, clock: Date.now });
@@ -105,18 +105,17 @@ export function recoverySuite(start) {
     ['an hour back', -HOUR],
     ['26 hours ahead', 26 * HOUR],
   ])('a clock that briefly steps %s erases no mark, budget, approval or run', async (_, step) => {
+    const stepBy = steppableClock();
     const guards = [{ budgets: [{ calls: 1, per: 'session', tools: 'update_*' }] }];
     const gateway = await start({ guards, approvals: { wait: '0s', timeout: '5m' } });
     for (const tool of ['export_cases', 'update_case', 'delete_case']) await gateway.alice.call(tool);
 
-    const { now } = Date;
-    const stepped = vi.spyOn(Date, 'now').mockImplementation(() => now() + step);
-    onTestFinished(() => stepped.mockRestore());
+    stepBy(step);
     const pruning = vi.spyOn(BatchingStore.prototype, 'prune');
     onTestFinished(() => pruning.mockRestore());
     await expect.poll(() => pruning.mock.settledResults[0]?.type).toBe('fulfilled');
     expect(gateway.logs).toContainEqual(expect.objectContaining({ level: 'warn', seconds: step / 1000 }));
-    stepped.mockRestore();
+    stepBy(0);
 
     expect([await leak(gateway), await outcome(gateway.alice, 'update_case')]).toEqual([
       'flow_denied',

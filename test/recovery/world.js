@@ -1,4 +1,4 @@
-import { expect } from 'vitest';
+import { expect, onTestFinished, vi } from 'vitest';
 import { aliceThrough, outcomeOf, startBounded } from '../bounds/world.js';
 import { runCli, writeConfig } from '../support/cli.js';
 
@@ -16,6 +16,15 @@ export async function startRestartable(changes = {}, options = {}) {
     },
     cli: (...args) => runCli([...args, '--config', writeConfig(gateway.config)]),
   });
+}
+
+/** Call it before the gateway starts. It gives a function that sets how far the system clock is off. */
+export function steppableClock() {
+  const { now } = Date;
+  let offset = 0;
+  const spy = vi.spyOn(Date, 'now').mockImplementation(() => now() + offset);
+  onTestFinished(() => spy.mockRestore());
+  return (ms) => (offset = ms);
 }
 
 export const outcome = async (caller, ...call) => outcomeOf(await caller.call(...call));

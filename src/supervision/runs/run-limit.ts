@@ -18,10 +18,12 @@ export class RunLimit {
   readonly #enforcing = new Map<string, Promise<void>>();
   readonly #context: Context;
   readonly #records: RunRecords;
+  readonly #onEvicted: (run: RunRecord) => void;
 
-  constructor(context: Context, records: RunRecords) {
+  constructor(context: Context, records: RunRecords, onEvicted: (run: RunRecord) => void) {
     this.#context = context;
     this.#records = records;
+    this.#onEvicted = onEvicted;
   }
 
   /** Never rejects. */
@@ -69,7 +71,9 @@ export class RunLimit {
           toDropTimeline(run.id),
           toDropCounters(run.id),
         ];
-        if (!(await store.transact(steps)) && run.state === 'open') this.#records.audit(run, 'evicted');
+        if (await store.transact(steps)) return;
+        this.#onEvicted(run);
+        if (run.state === 'open') this.#records.audit(run, 'evicted');
       }),
     );
   }

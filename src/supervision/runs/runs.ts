@@ -51,7 +51,7 @@ export class Runs {
   constructor(context: Context, records: RunRecords) {
     this.#context = context;
     this.#records = records;
-    this.#limit = new RunLimit(context, records);
+    this.#limit = new RunLimit(context, records, (run) => this.forget(run));
   }
 
   open(caller: Caller, id: string, cookie?: string): Session {
