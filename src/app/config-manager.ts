@@ -18,6 +18,7 @@ import type { Metrics } from '../telemetry/metrics.ts';
 import { connectionShape } from '../upstream/options.ts';
 import { DriftDetector } from '../upstream/pinning/drift-detector.ts';
 import type { PinSettings } from '../upstream/pinning/drift-detector.ts';
+import { identityOf } from '../upstream/transports/server-link.ts';
 import { Upstream } from '../upstream/upstream.ts';
 import { ExtraGuards } from './extra-guards.ts';
 
@@ -144,6 +145,7 @@ export class ConfigManager {
       this.#retired.delete(upstream);
       void upstream.close();
     };
+    upstream.transport.retire?.();
     const grace = Math.min(limits.requestTimeout + approvals.wait + MINUTE, 24 * DAY);
     this.#retired.set(upstream, setTimeout(close, grace).unref());
   }
@@ -151,7 +153,7 @@ export class ConfigManager {
   #routesOf(loaded: Loaded, before: readonly ManagedRoute[]): ManagedRoute[] {
     const { config, folder } = loaded;
     const { publicUrl } = config;
-    const services = { ...this.#services, publicUrl, folder };
+    const services = { ...this.#services, publicUrl, folder, processMeter: this.#services.meter };
     const keys = Object.keys(connectionShape) as (keyof typeof connectionShape)[];
     return Object.entries(config.upstreams).map(([name, options]) => {
       const old = before.find((route) => route.name === name);
@@ -160,7 +162,7 @@ export class ConfigManager {
           ? old.upstream
           : new Upstream(name, options, services);
       const pinSettings = pinSettingsOf(loaded, upstream);
-      // Drift belongs to a server, so it outlasts a new credential but not a new URL.
+      // Drift belongs to a server, so it outlasts a new credential but not a new URL or command.
       const kept = old?.upstream.identity === upstream.identity ? old.pins : undefined;
       const pins = kept ?? (pinSettings && new DriftDetector(pinSettings, this.#services));
       return { name, roots: options.roots, upstream, pins };
@@ -202,10 +204,10 @@ function pinSettingsOf({ lock, config }: Loaded, source: Upstream): PinSettings 
 
 /** A lock file that has gone missing is a fault like any other, and must not open what it kept shut. */
 function refuseToUnpin(before: readonly ManagedRoute[], { config, lock }: Loaded): void {
-  for (const [name, { url }] of Object.entries(config.upstreams)) {
+  for (const [name, options] of Object.entries(config.upstreams)) {
     const old =
       before.find((route) => route.name === name) ??
-      before.find(({ upstream }) => upstream.options.url === url);
+      before.find(({ upstream }) => upstream.identity === identityOf(options));
     if (old?.pins && !lock.has(name)) {
       throw new Error(
         `${LOCK_NAME} is gone or no longer pins ${name}. Restore it, or run "gatehouse pin". Only a restart unpins an upstream.`,

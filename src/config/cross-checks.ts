@@ -1,11 +1,13 @@
+import { resolve } from 'node:path';
 import { didYouMean } from '../core/problem.ts';
 import type { Path, Problem } from '../core/problem.ts';
 import { issuerProblems } from '../identity/options.ts';
+import { serverProblems } from '../upstream/options.ts';
 import { addressOf, adminAudiences } from './schema.ts';
 import type { Config } from './schema.ts';
 
 /** Settings that are each valid, but not together. */
-export function* crossChecks(config: Config): Iterable<Problem> {
+export function* crossChecks(config: Config, folder: string, file: string | undefined): Iterable<Problem> {
   const { listen, ops, store, secret, issuers, upstreams, admin } = config;
   if (store.redis !== undefined && !secret) {
     yield {
@@ -30,6 +32,7 @@ export function* crossChecks(config: Config): Iterable<Problem> {
   yield* issuerProblems(issuers);
   yield* checkListed(config, admin?.signIn?.issuer, ['admin', 'signIn', 'issuer']);
 
+  const files = { folder, dataDir: resolve(folder, config.dataDir), config: file && resolve(file) };
   const paths = new Map<string, string>();
   for (const [name, options] of Object.entries(upstreams)) {
     const { path } = addressOf(config, name);
@@ -40,6 +43,8 @@ export function* crossChecks(config: Config): Iterable<Problem> {
       };
     paths.set(path, name);
     yield* checkUpstream(config, name, options);
+    for (const problem of serverProblems(name, options, files))
+      yield { ...problem, path: ['upstreams', name, ...problem.path] };
   }
 }
 
@@ -62,7 +67,7 @@ function* checkUpstream(
       "an upstream must not share an audience with the admin API, or an agent's token could approve";
     yield { path: [...at, 'audiences'], message };
   }
-  if (tls && !/^https:/i.test(url)) yield { path: [...at, 'tls'], message: 'the url is not https' };
+  if (tls && url && !/^https:/i.test(url)) yield { path: [...at, 'tls'], message: 'the url is not https' };
   if (/^\$[A-Z_][A-Z\d_]*$/.test(auth.bearer ?? '')) {
     const fix = 'Write ${NAME}, with braces, to read the environment.';
     yield {

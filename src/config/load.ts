@@ -100,14 +100,16 @@ function load(
   const compiled = config && compilePolicy(config);
   const isUnresolved = ({ path }: Problem) =>
     unresolved.some((each) => each.path.join('\n') === path.join('\n'));
+  const folder = resolve(dirname(file ?? '.'));
   const found = [
     ...invalid,
     ...checkLockNames(lock, Object.keys(config?.upstreams ?? {})),
-    ...(config && compiled ? [...crossChecks(config), ...compiled.problems] : checkValidPart(value)),
+    ...(config && compiled
+      ? [...crossChecks(config, folder, file), ...compiled.problems]
+      : checkValidPart(value)),
   ];
 
   const problems = locateAll([...unresolved, ...found.filter((problem) => !isUnresolved(problem))], locate);
-  const folder = resolve(dirname(file ?? '.'));
   problems.push(...faults);
   if (!config || !compiled || problems.some((problem) => !problem.warning))
     throw new ConfigError(problems, sources);

@@ -38,6 +38,7 @@ const catalogue = {
   tool_denied: readable,
   argument_denied: readable,
   flow_denied: readable,
+  content_denied: readable,
   budget_exhausted: readable,
   paused: readable,
   stopped: readable,
@@ -72,6 +73,7 @@ const catalogue = {
   introspection_unavailable: unavailable,
   audit_unavailable: unavailable,
   store_unavailable: unavailable,
+  overloaded: unavailable,
   shutting_down: unavailable,
   internal_error: { status: 500, code: -32603, error: 'internal_error' },
 } satisfies Record<string, Treatment>;

@@ -45,6 +45,17 @@ export class Metrics {
   readonly #approvals = this.#counter('approvals', 'Approvals that opened or ended.', 'event');
   readonly #runs = this.#counter('runs', 'Runs that opened or ended.', 'event');
   readonly #webhooks = this.#counter('webhook_deliveries', 'Messages for the approval webhook.', 'outcome');
+  readonly #processEvents = this.#counter(
+    'process_events',
+    "Starts and ends of a command's processes.",
+    'upstream',
+    'event',
+  );
+  readonly #skippedLines = this.#counter(
+    'skipped_lines',
+    "Lines on a command's stdout that were not messages.",
+    'upstream',
+  );
   readonly #adminRefusals = this.#counter('admin_refusals', 'Refused admin requests and sign-ins.', 'reason');
 
   readonly #callDuration = this.#histogram(
@@ -57,6 +68,7 @@ export class Metrics {
   readonly #upstreamDuration = this.#histogram('upstream_duration', 'Time to response headers.', 'upstream');
 
   readonly #openStreams = this.#gauge('open_streams', 'Event streams open on this replica.', 'upstream');
+  readonly #processes = this.#gauge('processes', "A command's processes on this replica.", 'upstream');
   readonly #drift = this.#gauge('drifted_definitions', 'Definitions unlike their pins.', 'upstream');
   readonly #auditHealthy = this.#gauge('audit_healthy', '0 while the audit trail cannot be written.');
   readonly #reloadFailed = this.#gauge('config_reload_failed', '1 while the files on disk are not in force.');
@@ -111,6 +123,18 @@ export class Metrics {
 
   upstreamError(upstream: string, reason: Reason): void {
     this.#upstreamErrors.inc({ upstream, reason });
+  }
+
+  processEvent(upstream: string, event: string): void {
+    this.#processEvents.inc({ upstream, event });
+  }
+
+  processCount(upstream: string, change: 1 | -1): void {
+    this.#processes.inc({ upstream }, change);
+  }
+
+  lineSkipped(upstream: string): void {
+    this.#skippedLines.inc({ upstream });
   }
 
   keyFetch(issuer: string, outcome: 'success' | 'failure'): void {

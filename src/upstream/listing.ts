@@ -31,6 +31,8 @@ export interface Listing extends Catalogue {
 export interface Lister {
   readonly url: string;
   readonly fetch: (url: string | URL, init?: RequestInit) => Promise<Response>;
+  /** For a server that has to be started first, in milliseconds. */
+  readonly connectTimeout?: number;
 }
 
 export interface ListingOptions {
@@ -88,7 +90,8 @@ export const joinCatalogues = (all: readonly Catalogue[]): Catalogue => ({
 });
 
 /** Everything that a server of either era offers, from every page. */
-export async function listUpstream({ url, fetch }: Lister, options: ListingOptions = {}): Promise<Listing> {
+export async function listUpstream(lister: Lister, options: ListingOptions = {}): Promise<Listing> {
+  const { url, fetch, connectTimeout = REQUEST_OPTIONS.timeout } = lister;
   const { signal, deadline = 5 * MINUTE, resources = true, apps, skills = [], onProgress } = options;
   // Servers keep some tools from clients that cannot sample, elicit or name roots. No such request is answered.
   const capabilities = { sampling: {}, elicitation: { form: {}, url: {} }, roots: {} };
@@ -104,7 +107,7 @@ export async function listUpstream({ url, fetch }: Lister, options: ListingOptio
   const transport = new StreamableHTTPClientTransport(new URL(url), { fetch: bounded(fetch, reject) });
 
   const read = async (): Promise<Listing> => {
-    await client.connect(transport, REQUEST_OPTIONS);
+    await client.connect(transport, { timeout: connectTimeout });
     let count = 0;
     const onPage = (more: number) => onProgress?.((count += more));
     const declared = client.getServerCapabilities();

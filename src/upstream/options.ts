@@ -2,6 +2,10 @@ import { X509Certificate } from 'node:crypto';
 import { createSecureContext } from 'node:tls';
 import { z } from 'zod';
 import { httpUrl, listOf, pem, scope, text, trustedUrl } from '../core/options.ts';
+import type { Problem } from '../core/problem.ts';
+import { commandProblem } from './transports/stdio/checks.ts';
+import type { OwnFiles } from './transports/stdio/checks.ts';
+import { commandOf, commandShape } from './transports/stdio/options.ts';
 
 export const headerValue = text.regex(/^[ -~]+$/, 'a header value is one line of ASCII');
 
@@ -97,13 +101,39 @@ const tls = z
 
 /** The part of an upstream's settings that says how to reach it. */
 export const connectionShape = {
-  url: httpUrl.describe("The server's Streamable HTTP endpoint."),
+  url: httpUrl.optional().describe("The server's Streamable HTTP endpoint. Give this or command."),
+  ...commandShape,
   auth: auth.prefault({}),
   tls: tls.optional().describe('For an https url. Read each with ${file:path}.'),
   identity: z.boolean().default(false).describe('Send the signed principal in Gatehouse-Identity.'),
 };
 
-export type ConnectionOptions = z.output<z.ZodObject<typeof connectionShape>>;
+/** That a server is either a URL or a command, with only the keys of its kind. Paths start at the upstream. */
+export function serverProblems(
+  name: string,
+  options: ServerOptions & { readonly roots: boolean },
+  { folder, ...own }: OwnFiles & { readonly folder: string },
+): Problem[] {
+  const { url, auth, tls, identity, roots, env, cwd, process } = options;
+  const command = commandOf(options);
+  if (!command === !url)
+    return [{ path: [], message: url ? 'give either url or command, not both' : 'give a url or a command' }];
+  const hasAuth = Object.values({ ...auth, headers: Object.keys(auth.headers).length }).some(Boolean);
+  const ofOtherKind = command ? { auth: hasAuth, tls, identity, roots } : { env, cwd, process };
+  const misplaced = Object.entries(ofOtherKind)
+    .filter(([, given]) => given)
+    .map(([key]) => ({
+      path: [key],
+      message: `${key} is for an upstream with a ${command ? 'url' : 'command'}`,
+      fix: key === 'auth' ? 'Give a command its credentials under env.' : 'Remove it.',
+    }));
+  const problem = command && commandProblem({ ...command, name, folder }, own);
+  return problem ? [...misplaced, problem] : misplaced;
+}
+
+export type ServerOptions = z.output<z.ZodObject<typeof connectionShape>>;
+/** Of a server that is reached over HTTP. */
+export type ConnectionOptions = ServerOptions & { readonly url: string };
 export type OAuthClientOptions = z.output<typeof clientCredentials>;
 export type TokenExchangeOptions = z.output<typeof tokenExchange>;
 export type PerCallerOptions = z.output<typeof perCaller>;

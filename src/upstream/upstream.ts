@@ -1,5 +1,3 @@
-import { fetch } from 'undici';
-import { SECOND } from '../core/clock.ts';
 import { createPrincipal } from '../core/principal.ts';
 import type { Actor, Principal } from '../core/principal.ts';
 import { Refusal } from '../core/refusal.ts';
@@ -14,35 +12,39 @@ import type {
 } from './credentials/credentials.ts';
 import { IdentityHeader } from './credentials/identity-header.ts';
 import type { Lister } from './listing.ts';
-import type { ConnectionOptions } from './options.ts';
+import type { ServerOptions } from './options.ts';
 import { PerCaller } from './credentials/per-caller.ts';
 import { TokenExchange } from './credentials/token-exchange.ts';
-import { addCookie } from './transports/cookies.ts';
-import { HttpTransport } from './transports/http.ts';
-import type { Transport } from './transports/transport.ts';
+import { ask, ENDING } from './transports/ask.ts';
+import { identityOf, linkTo } from './transports/server-link.ts';
+import type { ServerLink } from './transports/server-link.ts';
+import type { SendContext, Transport } from './transports/transport.ts';
 
 export type { HeaderList, Sender, UpstreamServices };
+
+/** For one message of an answer to the gateway's own request. */
+const MAX_OWN_SIZE = 128 * 2 ** 20;
 
 /** One MCP server: the transport to it, and the credentials for it. */
 export class Upstream {
   /** Equal for two upstreams that reach the same server, whatever else differs in their settings. */
   readonly identity: string;
-  readonly #http: HttpTransport;
+  readonly #link: ServerLink;
   readonly #service: ServiceCredential;
   /** Where there are these, no caller ever gets the service credential. */
   readonly #callers: CallerCredentials | undefined;
   readonly #onlyPerCaller: boolean;
   readonly #identityHeader: IdentityHeader | undefined;
   readonly name: string;
-  readonly options: ConnectionOptions;
+  readonly options: ServerOptions;
   readonly services: UpstreamServices;
 
-  constructor(name: string, options: ConnectionOptions, services: UpstreamServices) {
+  constructor(name: string, options: ServerOptions, services: UpstreamServices) {
     this.name = name;
     this.options = options;
     this.services = services;
-    const { url, auth, identity } = options;
-    this.identity = url;
+    const { auth, identity } = options;
+    this.identity = identityOf(options);
 
     const fixed = Object.entries(auth.headers);
     const without = (header: string) => fixed.filter(([each]) => each.toLowerCase() !== header);
@@ -60,17 +62,17 @@ export class Upstream {
       !auth.bearer &&
       !auth.clientCredentials &&
       without(this.#callers.header).length === fixed.length;
-    this.#identityHeader = identity ? new IdentityHeader(url, services) : undefined;
-    this.#http = new HttpTransport(name, options, services.log);
+    this.#identityHeader = identity ? new IdentityHeader(this.identity, services) : undefined;
+    this.#link = linkTo(name, options, services);
   }
 
   get transport(): Transport {
-    return this.#http;
+    return this.#link.transport;
   }
 
-  /** Whether the server learns who each caller is, from their own credential or from the identity header. */
+  /** Whether the server learns who each caller is, from their own process, credential or identity header. */
   get tellsCallersApart(): boolean {
-    return this.#callers !== undefined || this.#identityHeader !== undefined;
+    return this.#link.personal || this.#callers !== undefined || this.#identityHeader !== undefined;
   }
 
   /** The headers that say who is asking. It never rejects. */
@@ -96,21 +98,10 @@ export class Upstream {
   get lister(): Lister | undefined {
     if (this.#onlyPerCaller) return undefined;
     const gateway = { issuer: this.services.publicUrl, sub: 'gatehouse' };
-    const send: Lister['fetch'] = async (url, init) => {
-      const own = await this.#actingFor(gateway, this.#service.get());
-      const headers = new Headers(init?.headers);
-      for (let at = 0; at < own.length; at += 2) headers.set(own[at] ?? '', own[at + 1] ?? '');
-      const options = {
-        ...init,
-        headers: [...headers],
-        redirect: 'manual',
-        dispatcher: this.#http.connections,
-      };
-      const response = await fetch(url, options as Parameters<typeof fetch>[1]);
-      if (response.status === 401) this.#service.rejected?.();
-      return response as Response;
-    };
-    return { url: this.options.url, fetch: send };
+    return this.#link.lister(
+      () => this.#actingFor(gateway, this.#service.get()),
+      () => this.#service.rejected?.(),
+    );
   }
 
   /** With the owner's credential if one is at hand, and else with the gateway's. Rejects if the session stays. */
@@ -118,24 +109,16 @@ export class Upstream {
     const owners = this.#callers?.onBehalfOf(owner);
     if (!owners && this.#onlyPerCaller) throw new Error("the gateway holds no credential of the run's owner");
     const own = await this.#actingFor(owner, owners ?? this.#service.get());
-    const headers = [...own, 'mcp-session-id', session];
-    if (cookie !== undefined) addCookie(headers, cookie);
-    const { statusCode, body } = await this.#http.connections.request({
-      origin: this.#http.origin,
-      path: this.#http.path,
-      method: 'DELETE',
-      headers,
-      signal: AbortSignal.timeout(10 * SECOND),
-    });
-    await body.dump();
+    const answer = await ask(this.transport, ENDING, { ...own, session, cookie });
+    if (answer instanceof Refusal) throw new Error(answer.message);
+    const { status } = answer.head;
     // 404: it has ended already. 405: this server lets no client end one.
-    if (statusCode >= 300 && statusCode !== 404 && statusCode !== 405)
-      throw new Error(`the upstream answered ${statusCode}`);
+    if (status >= 300 && status !== 404 && status !== 405) throw new Error(`the upstream answered ${status}`);
   }
 
   /** Resolves once the requests under way have ended. */
   async close(): Promise<void> {
-    await Promise.all([this.#http.close(), this.#service.close?.(), this.#callers?.close?.()]);
+    await Promise.all([this.transport.close(), this.#service.close?.(), this.#callers?.close?.()]);
   }
 
   #withIdentity(principal: Principal, found: HeaderList | Refusal): HeaderList | Refusal {
@@ -145,10 +128,18 @@ export class Upstream {
   }
 
   /** No token stands behind a request of the gateway's own, so its identity header grants nothing. */
-  async #actingFor(actor: Actor, credentials: Credentials): Promise<HeaderList> {
+  async #actingFor(actor: Actor, credentials: Credentials): Promise<SendContext> {
     const principal = createPrincipal({ ...actor, roles: [], permissions: [], scopes: [] });
     const headers = this.#withIdentity(principal, await credentials);
     if (headers instanceof Refusal) throw new Error(headers.particulars.detail);
-    return headers;
+    const sender = { principal, authorization: '', expiresAt: Infinity };
+    return {
+      sender,
+      headers,
+      session: undefined,
+      lastEventId: undefined,
+      maxSize: MAX_OWN_SIZE,
+      background: true,
+    };
   }
 }

@@ -152,7 +152,7 @@ async function connectionOf(
   };
   const { data, problems } = validate(z.object(connectionShape), { url: resolved.url, auth });
   if (!data) command.error(`error: the credential cannot be used: ${problems[0]?.message}.`);
-  return data;
+  return { ...data, url: resolved.url };
 }
 
 /** Creates all of the files or none, and never replaces one. */

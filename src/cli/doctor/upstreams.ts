@@ -8,7 +8,8 @@ import { STATELESS_VERSION } from '../../mcp/eras.ts';
 import { ListingRedirected, listUpstream } from '../../upstream/listing.ts';
 import type { Lister, Listing } from '../../upstream/listing.ts';
 import { connectionShape } from '../../upstream/options.ts';
-import type { ConnectionOptions } from '../../upstream/options.ts';
+import type { ServerOptions } from '../../upstream/options.ts';
+import { locationOf } from '../../upstream/transports/server-link.ts';
 import { Upstream } from '../../upstream/upstream.ts';
 import { NO_LOG } from '../terminal.ts';
 import { failed, passed, warned } from './report.ts';
@@ -25,8 +26,7 @@ const TIMED_OUT: ProbeResult = { error: 'no answer in time' };
 export function checkUpstreams(loaded: Loaded, names: readonly string[]): Promise<Section[]> {
   const chosen = Object.entries(loaded.config.upstreams).filter(([name]) => names.includes(name));
   const checks = chosen.map(async ([name, options]) => ({
-    // Some servers take their key in the path or the query.
-    subject: `upstream ${name} at ${new URL(options.url).origin}`,
+    subject: `upstream ${name} ${locationOf(options)}`,
     findings: await checkUpstream(name, options, loaded).catch((error: unknown) => [
       failed('settings', describeError(error), 'settings that serve can start with', 'Correct them.'),
     ]),
@@ -34,7 +34,7 @@ export function checkUpstreams(loaded: Loaded, names: readonly string[]): Promis
   return Promise.all(checks);
 }
 
-async function checkUpstream(name: string, options: ConnectionOptions, loaded: Loaded): Promise<Finding[]> {
+async function checkUpstream(name: string, options: ServerOptions, loaded: Loaded): Promise<Finding[]> {
   const { config, folder } = loaded;
   const services = {
     publicUrl: config.publicUrl,
@@ -66,7 +66,8 @@ function keyringFor(config: Config): Keyring {
   }
 }
 
-async function attempt({ url, fetch }: Lister): Promise<Listing | ProbeResult> {
+async function attempt(lister: Lister): Promise<Listing | ProbeResult> {
+  const { fetch } = lister;
   let last = TIMED_OUT;
   const watched: Lister['fetch'] = async (target, init) => {
     // A server may refuse GET and DELETE and still be sound.
@@ -80,7 +81,7 @@ async function attempt({ url, fetch }: Lister): Promise<Listing | ProbeResult> {
       throw error;
     }
   };
-  return listUpstream({ url, fetch: watched }).catch((error: unknown) =>
+  return listUpstream({ ...lister, fetch: watched }).catch((error: unknown) =>
     error instanceof ListingRedirected ? { redirect: error.message } : last,
   );
 }
@@ -101,7 +102,16 @@ function describe({ version, definitions }: Listing, name: string, { policy }: L
 
 const isRefusal = (outcome: ProbeResult) => 'status' in outcome && [401, 403].includes(outcome.status);
 
-function diagnose(outcome: ProbeResult, { identity }: ConnectionOptions): Finding {
+function diagnose(outcome: ProbeResult, { identity, command }: ServerOptions): Finding {
+  if (command) {
+    const seen = 'error' in outcome ? outcome.error : 'it started, but gave no usable list';
+    return failed(
+      'reachable',
+      seen,
+      'MCP over stdio',
+      'Check its command, env and cwd. It inherits almost no variables.',
+    );
+  }
   if ('redirect' in outcome)
     return failed(
       'reachable',

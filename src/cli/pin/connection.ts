@@ -1,14 +1,14 @@
 import { connectionShape } from '../../upstream/options.ts';
-import type { ConnectionOptions } from '../../upstream/options.ts';
+import type { ServerOptions } from '../../upstream/options.ts';
 
 /** An upstream's connection, pointed at another URL. Another origin gets no credential, certificate or signed identity. */
-export function withUrl(connection: ConnectionOptions, url: string): ConnectionOptions {
-  if (new URL(url).origin === new URL(connection.url).origin) return { ...connection, url };
+export function withUrl(connection: ServerOptions, url: string): ServerOptions {
+  if (new URL(url).origin === URL.parse(connection.url ?? '')?.origin) return { ...connection, url };
   const ca = url.startsWith('https:') ? connection.tls?.ca : undefined;
   return { url, auth: connectionShape.auth.parse({}), identity: false, tls: ca ? { ca } : undefined };
 }
 
-export function withToken(connection: ConnectionOptions, bearer: string): ConnectionOptions {
+export function withToken(connection: ServerOptions, bearer: string): ServerOptions {
   const headers = Object.entries(connection.auth.headers).filter(
     ([name]) => name.toLowerCase() !== 'authorization',
   );

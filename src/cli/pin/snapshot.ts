@@ -6,8 +6,9 @@ import { Keyring } from '../../core/keyring.ts';
 import { describeError } from '../../core/log.ts';
 import { joinCatalogues, listAsEachHost, ListingRedirected, ListingRefused } from '../../upstream/listing.ts';
 import type { Catalogue, Listed } from '../../upstream/listing.ts';
-import type { ConnectionOptions } from '../../upstream/options.ts';
+import type { ServerOptions } from '../../upstream/options.ts';
 import { digestOf, isPinnable, keyOf } from '../../upstream/pinning/digest.ts';
+import { locationOf } from '../../upstream/transports/server-link.ts';
 import { Upstream } from '../../upstream/upstream.ts';
 import { NO_LOG, plural, showProgress } from '../terminal.ts';
 
@@ -42,7 +43,7 @@ export class SnapshotFailed extends Error {
 
 export async function takeSnapshot(
   name: string,
-  options: ConnectionOptions,
+  options: ServerOptions,
   setting: SnapshotOptions,
 ): Promise<Snapshot> {
   const { publicUrl, folder, keyring = new Keyring([randomUUID()]), credentialHint, skills = [] } = setting;
@@ -54,7 +55,10 @@ export async function takeSnapshot(
     const onProgress = (count: number) => showProgress(`Listing ${name}: ${plural(count, 'definition')}`);
     return snapshotOf(await listAsEachHost(lister, { onProgress, skills }));
   } catch (error) {
-    const { origin, pathname } = new URL(options.url);
+    const where = `${name} ${locationOf(options)}`;
+    // What a command wrote to stderr is kept on its own lines.
+    if (options.url === undefined)
+      throw new SnapshotFailed(`Cannot list ${name}: ${describeError(rootOf(error))}`, undefined);
     const locked = !lister || (error instanceof ListingRefused && [401, 403].includes(error.status));
     const why = oneLine(describeError(rootOf(error)));
     const redirect = error instanceof ListingRedirected ? error : undefined;
@@ -62,7 +66,7 @@ export async function takeSnapshot(
       ? 'Redirects are not followed, so give the final URL.'
       : 'Check that the server is running, and that this is its Streamable HTTP endpoint.';
     throw new SnapshotFailed(
-      `Cannot list ${name} at ${origin}${pathname}: ${why}.\n${locked ? credentialHint : check}`,
+      `Cannot list ${where}${new URL(options.url).pathname}: ${why}.\n${locked ? credentialHint : check}`,
       redirect,
     );
   } finally {

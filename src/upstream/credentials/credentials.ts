@@ -3,6 +3,7 @@ import type { Keyring } from '../../core/keyring.ts';
 import type { Log } from '../../core/log.ts';
 import type { Actor, Principal } from '../../core/principal.ts';
 import { Refusal } from '../../core/refusal.ts';
+import type { ProcessMeter } from '../transports/stdio/services.ts';
 
 export interface UpstreamServices {
   readonly publicUrl: string;
@@ -12,6 +13,7 @@ export interface UpstreamServices {
   readonly clock: Clock;
   readonly monotonic?: Monotonic;
   readonly log: Log;
+  readonly processMeter?: ProcessMeter;
 }
 
 /** The caller on whose behalf a request is sent upstream. */

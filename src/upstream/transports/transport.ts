@@ -1,3 +1,4 @@
+import { principalKey } from '../../core/principal.ts';
 import type { Refusal } from '../../core/refusal.ts';
 import type { EventFields } from '../../mcp/sse.ts';
 import type { HeaderList, Sender } from '../credentials/credentials.ts';
@@ -21,7 +22,13 @@ export interface SendContext {
   readonly cookie?: string | undefined;
   /** For one message of the answer, in bytes. */
   readonly maxSize: number;
+  /** The gateway asks by itself, and nobody waits for the answer. */
+  readonly background?: boolean;
 }
+
+/** Equal for the requests among which a cancellation's id names one: those of a session, or of a client without. */
+export const conversationOf = ({ sender: { principal }, session }: SendContext) =>
+  JSON.stringify([principalKey(principal), session ?? { client: principal.client }]);
 
 export interface AnswerHead {
   readonly status: number;
@@ -57,6 +64,8 @@ export interface Exchange {
 /** The way to one upstream. A message is sent once: no retry, no redirect. */
 export interface Transport {
   send(message: OutboundMessage, context: SendContext, sink: Sink): Exchange;
+  /** A reload has replaced it. It still takes requests that had set out, but keeps nothing ready for more. */
+  retire?(): void;
   /** Resolves once the exchanges under way have ended. */
   close(): Promise<void>;
 }

@@ -1,0 +1,125 @@
+import { runInSlices } from '../../core/async/slices.ts';
+import type { Steps } from '../../core/async/slices.ts';
+import { MINUTE } from '../../core/clock.ts';
+import type { Json, JsonObject } from '../../core/json.ts';
+import { invalidAnswer, Refusal } from '../../core/refusal.ts';
+import { META, PLURAL } from '../../mcp/vocabulary.ts';
+import { AnswerWriter } from '../transports/answer-writer.ts';
+import { ask, posting } from '../transports/ask.ts';
+import { encode, Envelope, methodNotFound } from '../transports/envelope.ts';
+import type { AnswerHead, SendContext, Transport } from '../transports/transport.ts';
+import { initializeParams, INITIALIZED } from './greetings.ts';
+import { translated, TranslatingSink } from './translation.ts';
+
+/** A command may have to be downloaded first. */
+export const GREETING_TIMEOUT = 5 * MINUTE;
+const LISTENING = { verb: 'GET', body: undefined, listens: true };
+
+/** A session that the gateway holds with a legacy server, for one modern client. */
+export class LegacySession {
+  /** The server's answer to `initialize`. */
+  readonly greeting: Envelope;
+  /** The client's requests may repeat an id, which a session does not allow. */
+  lastId = 0;
+  readonly #transport: Transport;
+  readonly #head: AnswerHead;
+  readonly #version: string;
+  readonly #listeners = new Map<AnswerWriter, { id: Json | undefined; methods: readonly string[] }>();
+  /** A server gives a session only one stream, so the listeners share it. */
+  #stream: AnswerWriter | undefined;
+  /** Is called if the server turns out to have forgotten the session. */
+  onLost: (() => void) | undefined;
+
+  private constructor(transport: Transport, head: AnswerHead, greeting: Envelope, version: string) {
+    this.#transport = transport;
+    this.#head = head;
+    this.greeting = greeting;
+    this.#version = version;
+  }
+
+  static async open(transport: Transport, context: SendContext, capabilities: JsonObject) {
+    const request = encode({ id: 0, method: 'initialize', params: initializeParams(capabilities) });
+    const answer = await ask(transport, posting(request), translated(context, undefined), GREETING_TIMEOUT);
+    if (answer instanceof Refusal) return answer;
+    const greeting = answer.body && (await runInSlices(Envelope.read(answer.body)));
+    const version = greeting?.get('result', 'protocolVersion');
+    if (!greeting || typeof version !== 'string' || !/^[\d-]+$/.test(version))
+      return invalidAnswer(`to initialize is not a result, and has HTTP status ${answer.head.status}`);
+    const session = new LegacySession(transport, answer.head, greeting, version);
+    await session.tell(INITIALIZED, context);
+    return session;
+  }
+
+  contextFor(context: SendContext): SendContext {
+    const { session, cookie } = this.#head;
+    return { ...translated(context, session, 'mcp-protocol-version', this.#version), cookie };
+  }
+
+  /** Sends a notification or an answer. Nothing depends on whether it arrives. */
+  async tell(message: Buffer, context: SendContext): Promise<void> {
+    await ask(this.#transport, posting(message), this.contextFor(context));
+  }
+
+  /** Answers a request of the server's, and says whether that was one which only a client could have answered. */
+  decline({ id, method }: Envelope, context: SendContext): boolean {
+    void this.tell(method === 'ping' ? encode({ id, result: {} }) : methodNotFound(id), context);
+    return method !== 'ping';
+  }
+
+  /** Serves `subscriptions/listen`, for changes to the lists. */
+  listen(request: Envelope, answer: AnswerWriter): void {
+    const { id } = request;
+    const lists = Object.values(PLURAL).filter(
+      (list) => request.get('params', 'notifications', `${list}ListChanged`) === true,
+    );
+    const notifications = Object.fromEntries(lists.map((list) => [`${list}ListChanged`, true]));
+    this.#listeners.set(answer, { id, methods: lists.map((list) => `notifications/${list}/list_changed`) });
+    answer.onAbort = () => {
+      this.#listeners.delete(answer);
+      if (this.#listeners.size > 0) return;
+      this.#stream?.abort();
+      this.#stream = undefined;
+    };
+    if (!this.#stream) this.#openStream(answer.context);
+    const params = { _meta: { [META.subscriptionId]: id }, notifications };
+    answer.notify(encode({ method: 'notifications/subscriptions/acknowledged', params }));
+  }
+
+  /** Passes on a change to a list, on whichever stream it came. */
+  announce(method: string): void {
+    for (const [answer, { id, methods }] of this.#listeners)
+      if (methods.includes(method))
+        answer.notify(encode({ method, params: { _meta: { [META.subscriptionId]: id } } }));
+  }
+
+  /** A client whose stream ends opens another. */
+  endListeners(): void {
+    for (const answer of this.#listeners.keys()) answer.cancel();
+  }
+
+  #openStream(context: SendContext): void {
+    const ended = () => this.endListeners();
+    const stream = new AnswerWriter(context, {
+      begin() {},
+      message() {},
+      buffered() {},
+      end: ended,
+      fail: ended,
+    });
+    const sink = new TranslatingSink(stream, {
+      message: (message) => this.#hear(message, context),
+      refused: (status) => {
+        if (status === 404) this.onLost?.();
+        // This server has no stream, and the gate still has changes of its own to announce.
+        return status === 405;
+      },
+    });
+    this.#stream = stream;
+    stream.source = this.#transport.send(LISTENING, this.contextFor(context), sink);
+  }
+
+  *#hear(message: Envelope, context: SendContext): Steps<void> {
+    if (message.method === undefined) return;
+    yield message.id === undefined ? this.announce(message.method) : void this.decline(message, context);
+  }
+}

@@ -1,0 +1,75 @@
+import type { Steps } from '../../core/async/slices.ts';
+import { isObject, valueAt } from '../../core/json.ts';
+import type { Json, JsonObject } from '../../core/json.ts';
+import { JsonEdits } from '../../mcp/json/edit.ts';
+import { parseJson } from '../../mcp/json/read.ts';
+import { isRequestId } from '../../mcp/message.ts';
+import type { RequestId } from '../../mcp/message.ts';
+
+/** A value for a path, or `undefined` to remove the member. */
+export type MemberChange = readonly [path: readonly string[], value: Json | undefined];
+
+export const PROGRESS_TOKEN = ['params', '_meta', 'progressToken'];
+const MAX_DEPTH = 1000;
+
+/** A JSON-RPC message, read only as far as routing it takes. What it says is for the gate to judge. */
+export class Envelope {
+  readonly bytes: Buffer;
+  readonly id: RequestId | undefined;
+  readonly method: string | undefined;
+  readonly #text: string;
+  readonly #body: JsonObject;
+
+  private constructor(bytes: Buffer, text: string, body: JsonObject) {
+    this.bytes = bytes;
+    this.#text = text;
+    this.#body = body;
+    this.id = isRequestId(body.id) ? body.id : undefined;
+    this.method = typeof body.method === 'string' ? body.method : undefined;
+  }
+
+  /** `undefined` for anything but a JSON-RPC message. */
+  static *read(bytes: Buffer): Steps<Envelope | undefined> {
+    yield;
+    const text = bytes.toString();
+    const parsed = parseJson(text, MAX_DEPTH);
+    const body = typeof parsed === 'string' ? undefined : parsed.value;
+    return isObject(body) && body.jsonrpc === '2.0' ? new Envelope(bytes, text, body) : undefined;
+  }
+
+  /** Whether there is an object at this path. */
+  has(...path: readonly string[]): boolean {
+    return isObject(valueAt(this.#body, path));
+  }
+
+  /** For small members, such as an id. */
+  get(...path: readonly string[]): Json | undefined {
+    return valueAt(this.#body, path);
+  }
+
+  /** The message with these changes, and every other byte as it was. */
+  *edit(changes: readonly MemberChange[]): Steps<Buffer> {
+    yield;
+    const edits = new JsonEdits();
+    for (const [path, value] of changes) {
+      if (value !== undefined) edits.set(path, value);
+      else if (this.has(...path.slice(0, -1))) edits.remove(path);
+    }
+    return edits.empty ? this.bytes : Buffer.from(edits.applyTo(this.#text));
+  }
+
+  /** The changes that put `members` into the object at `path`, which need not be there yet. */
+  merging(path: readonly string[], members: JsonObject): MemberChange[] {
+    if (!this.has(...path)) return this.merging(path.slice(0, -1), { [path.at(-1) ?? '']: members });
+    return Object.entries(members).map(([key, value]) => [[...path, key], value]);
+  }
+}
+
+/** A message of the gateway's own. */
+export const encode = (message: JsonObject) => Buffer.from(JSON.stringify({ jsonrpc: '2.0', ...message }));
+
+export const methodNotFound = (id: RequestId | undefined, message = 'Method not found') =>
+  encode({ id, error: { code: -32601, message } });
+
+export const cancellationOf = (requestId: RequestId) =>
+  encode({ method: 'notifications/cancelled', params: { requestId } });
