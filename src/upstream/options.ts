@@ -117,7 +117,12 @@ export function serverProblems(
   const { url, auth, tls, identity, roots, env, cwd, process } = options;
   const command = commandOf(options);
   if (!command === !url)
-    return [{ path: [], message: url ? 'give either url or command, not both' : 'give a url or a command' }];
+    return [
+      {
+        path: [],
+        message: url ? 'give either url or command, not both' : 'url is missing, and so is command',
+      },
+    ];
   const hasAuth = Object.values({ ...auth, headers: Object.keys(auth.headers).length }).some(Boolean);
   const ofOtherKind = command ? { auth: hasAuth, tls, identity, roots } : { env, cwd, process };
   const misplaced = Object.entries(ofOtherKind)
