@@ -18,6 +18,7 @@ import { supervisionShape } from '../supervision/options.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
 import type { Transport } from '../upstream/transports/transport.ts';
 import { compileLocalPolicy, LOCAL_USER, policyFileSchema } from './policy.ts';
+import type { RemoteOptions } from './remote/remote-control.ts';
 import { openState } from './state.ts';
 import { MAX_LINE } from './stdio/server.ts';
 import { LocalSupervisor } from './supervisor.ts';
@@ -28,6 +29,7 @@ export interface WrapOptions {
   /** What the flags narrow. */
   readonly guard: GuardInput;
   readonly policyFile: string | undefined;
+  readonly remote: RemoteOptions | undefined;
 }
 
 export interface WrapGate {
@@ -65,10 +67,14 @@ export async function openGate(
       : (await import('./policy-file.ts')).readPolicyFile(policyFile, name, log);
   const flags = compileFlags(policy, guardOptions.parse(options.guard));
   const { endpoint, ...first } = settingsOf(name, transport, policy.narrowedBy([flags]));
-  const settings: Settings = first;
+  let settings: Settings = first;
 
   const basics = { clock: Date.now, monotonic: () => performance.now(), log, meter: NO_METRICS };
   const services = { ...basics, ...(await openState(name, basics, stack)) };
+  const remote =
+    options.remote &&
+    new (await import('./remote/remote-control.ts')).RemoteControl(options.remote, name, services);
+  stack.defer(() => remote?.close());
   const supervisor = new LocalSupervisor(
     { ...z.object(supervisionShape).parse({}), markTtl },
     {
@@ -76,6 +82,7 @@ export async function openGate(
       policy: approvalPolicyOf(() => settings.policy),
       endUpstreamSession: () => Promise.resolve(),
     },
+    remote,
   );
   const run = { run: supervisor.run, ...actorOf(LOCAL_USER), upstream: name };
   const openedAt = basics.clock();
@@ -101,6 +108,17 @@ export async function openGate(
     await gate.requests.drain(0);
     gate.close();
   });
+
+  const stopped = Promise.withResolvers<void>();
+  await remote?.start(() => {
+    settings = { ...first, policy: first.policy.narrowedBy(remote.controls.guardsUnder(policy)) };
+    gate.requests.reviewStreams();
+    const access = settings.policy.accessOf(LOCAL_USER, name);
+    if (access.halted()?.reason !== 'stopped') return true;
+    gate.requests.stopRun(supervisor.run, access);
+    stopped.resolve();
+    return false;
+  });
   return {
     serve: (request) => void gate.serve(request, endpoint, settings),
     async idle() {
@@ -108,7 +126,7 @@ export async function openGate(
       const isOwed = () => gate.requests.all.some(({ context }) => !context.intent.method.listens);
       while (isOwed()) await sleep(IDLE_POLL_MS);
     },
-    stopped: new Promise(nothing),
+    stopped: stopped.promise,
   };
 }
 

@@ -14,6 +14,7 @@ const CLOSING_GRACE = 5 * SECOND;
 /** Serves a command through the gate on stdin and stdout, until one side leaves. Gives the exit code. */
 export async function runWrap(options: WrapOptions, signalled: Promise<void>, log: Log): Promise<number> {
   const { stdin, stdout, stderr } = process;
+  // With the key, the server could ask for approvals in the wrap's name.
   const { GATEHOUSE_KEY: _key, ...env } = process.env;
   const child = await startChild({ command: options.command, env, cwd: process.cwd() });
   using _guard = guardAgainstOrphans(child.pid);
@@ -30,7 +31,8 @@ export async function runWrap(options: WrapOptions, signalled: Promise<void>, lo
     import('./stdio/client.ts'),
   ]);
   const gate = await openGate(options, server, log, stack);
-  const closed = new StdioClient(stdout, gate.serve, fromClient).read(stdin);
+  const client = new StdioClient(stdin, stdout, gate.serve, fromClient);
+  const closed = client.read();
   pace(stdin, child.stdin);
   pace(child.stdout, stdout);
   pace(child.stderr, stderr);
@@ -41,7 +43,7 @@ export async function runWrap(options: WrapOptions, signalled: Promise<void>, lo
     gate.stopped.then(() => ({ code: 1, message: 'an operator has stopped this session' })),
     child.exited.then((exit) => ({ code: exit.code ?? 1, message: `the server ${describeExit(exit)}` })),
   ]);
-  stdin.destroy();
+  client.close();
   if (failure) log.error({}, failure.message);
   return failure ? failure.code : 0;
 }

@@ -37,7 +37,7 @@ async function wrap(command: string[], flags: WrapFlags, self: Command): Promise
   const name = (flags.name ?? basename(command[0] ?? '')).trim().normalize();
   if (!WRAP_NAME.test(name)) self.error(`error: give a --name of ${WRAP_NAME_RULE}`);
   const { runWrap } = await import('../../wrap/wrap.ts');
-  const options = { command, name, guard: guardOf(flags), policyFile: flags.policy };
+  const options = { command, name, guard: guardOf(flags), policyFile: flags.policy, remote: undefined };
   process.exitCode = await runWrap(options, untilStopped(), PLAIN_LOG);
 }
 

@@ -1,3 +1,4 @@
+import { runAtOnce } from '../../core/async/slices.ts';
 import type { Steps } from '../../core/async/slices.ts';
 import { isObject, valueAt } from '../../core/json.ts';
 import type { Json, JsonObject } from '../../core/json.ts';
@@ -63,6 +64,22 @@ export class Envelope {
     if (!this.has(...path)) return this.merging(path.slice(0, -1), { [path.at(-1) ?? '']: members });
     return Object.entries(members).map(([key, value]) => [[...path, key], value]);
   }
+}
+
+/** What says whom a message concerns. */
+export type Address = Pick<Envelope, 'id' | 'method'>;
+
+const MEMBER = String.raw`\s*"(?:jsonrpc|id|method)"\s*:\s*(?:"[^"\\]*"|-?\d+)\s*`;
+const LEADING = new RegExp(String.raw`^\s*\{((?:${MEMBER},){1,3})`);
+const TRAILING = new RegExp(String.raw`((?:,${MEMBER}){1,3})\}\s*$`);
+const END_SIZE = 512;
+
+/** For a line that cannot be read, so that whoever waits for it can be told. SDKs write these members first or last. */
+export function addressAtEnds(head: Buffer, tail: Buffer): Address {
+  const first = LEADING.exec(head.subarray(0, END_SIZE).toString())?.[1]?.slice(0, -1);
+  const last = TRAILING.exec(tail.subarray(-END_SIZE).toString())?.[1]?.slice(1);
+  const members = Buffer.from(`{${[first, last].filter(Boolean).join()}}`);
+  return runAtOnce(Envelope.read(members)) ?? { id: undefined, method: undefined };
 }
 
 /** A message of the gateway's own. */

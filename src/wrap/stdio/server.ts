@@ -1,9 +1,10 @@
-import { valueAt } from '../../core/json.ts';
+import { runAtOnce } from '../../core/async/slices.ts';
 import type { Json } from '../../core/json.ts';
 import { invalidAnswer, Refusal } from '../../core/refusal.ts';
-import { JsonEdits } from '../../mcp/json/edit.ts';
 import type { RequestId } from '../../mcp/message.ts';
 import { META } from '../../mcp/vocabulary.ts';
+import { addressAtEnds, Envelope, PROGRESS_TOKEN } from '../../upstream/transports/envelope.ts';
+import type { Address } from '../../upstream/transports/envelope.ts';
 import { describeExit } from '../../upstream/transports/stdio/child.ts';
 import type { ChildTree } from '../../upstream/transports/stdio/child.ts';
 import { asLine, LineReader } from '../../upstream/transports/stdio/lines.ts';
@@ -14,8 +15,6 @@ import type {
   Sink,
   Transport,
 } from '../../upstream/transports/transport.ts';
-import { envelopeAtEnds, envelopeOf } from './envelope.ts';
-import type { Envelope } from './envelope.ts';
 import type { SkippedLines } from './skipped-lines.ts';
 
 /** For one message in either direction, in bytes. */
@@ -31,6 +30,7 @@ const nothing = () => {};
 const exchange = (abort = nothing): Exchange => ({ pause: nothing, resume: nothing, abort });
 
 interface OpenRequest {
+  readonly id: RequestId;
   readonly sink: Sink;
   readonly method: string;
   readonly listens: boolean;
@@ -41,14 +41,14 @@ interface OpenRequest {
 export class WrappedServer implements Transport {
   readonly #child: ChildTree;
   readonly #skipped: SkippedLines;
-  readonly #open = new Map<RequestId, OpenRequest>();
+  readonly #open = new Map<Json | undefined, OpenRequest>();
   readonly #byProgressToken = new Map<Json | undefined, OpenRequest>();
   /** Takes what belongs to no request, as a session's GET stream does. */
   #stream: Sink | undefined;
   #backlog: Buffer[] = [];
   #backlogSize = 0;
   /** The server's result for `initialize`. */
-  #greeting: string | undefined;
+  #greeting: Envelope | undefined;
   #gone: Refusal | undefined;
 
   constructor(child: ChildTree, skipped: SkippedLines) {
@@ -57,7 +57,7 @@ export class WrappedServer implements Transport {
     const reader = new LineReader({
       maxSize: () => MAX_LINE,
       line: (line) => this.#take(line),
-      tooLong: (head, tail) => this.#drop(envelopeAtEnds(head, tail), 'is too large'),
+      tooLong: (head, tail) => this.#drop(addressAtEnds(head, tail), 'is too large'),
     });
     child.stdout.on('data', (chunk: Buffer) => reader.read(chunk)).on('end', () => reader.flush());
     void child.exited.then((exit) => {
@@ -71,7 +71,8 @@ export class WrappedServer implements Transport {
 
   send({ body, listens }: OutboundMessage, _context: SendContext, sink: Sink): Exchange {
     if (!body) return this.#listen(sink);
-    const { id, method, params } = envelopeOf(body);
+    const message = runAtOnce(Envelope.read(body));
+    const { id, method } = message ?? {};
     if (id === undefined || method === undefined) {
       this.#child.stdin.write(asLine(body));
       sink.begin(ACCEPTED);
@@ -83,18 +84,15 @@ export class WrappedServer implements Transport {
       sink.fail(refusal);
       return exchange();
     }
-    const request = { sink, method, listens, progressToken: valueAt(params, ['_meta', 'progressToken']) };
+    const request = { id, sink, method, listens, progressToken: message?.get(...PROGRESS_TOKEN) };
     this.#open.set(id, request);
     if (request.progressToken !== undefined) this.#byProgressToken.set(request.progressToken, request);
     sink.begin(STREAM);
     if (method === 'initialize' && this.#greeting) {
-      const again = withId(this.#greeting, id);
+      const again = runAtOnce(this.#greeting.edit([[['id'], id]]));
       queueMicrotask(() => this.#take(again));
     } else this.#child.stdin.write(asLine(body));
-    return exchange(() => {
-      this.#open.delete(id);
-      this.#byProgressToken.delete(request.progressToken);
-    });
+    return exchange(() => this.#forget(request));
   }
 
   async close(): Promise<void> {
@@ -112,50 +110,52 @@ export class WrappedServer implements Transport {
   }
 
   #take(line: Buffer): void {
-    const envelope = envelopeOf(line);
-    const { id, method, whole } = envelope;
-    if (!whole) return this.#drop(envelope, 'could not be understood');
-    if (method !== undefined) return this.#passOn(line, envelope);
-    const request = id === undefined ? undefined : this.#open.get(id);
+    const message = runAtOnce(Envelope.read(line));
+    if (!message) return this.#drop(addressAtEnds(line, line), 'could not be understood');
+    if (message.method !== undefined) return this.#passOn(message);
+    const request = this.#open.get(message.id);
     if (!request) return this.#skipped.add('it answers no open request');
-    if (request.method === 'initialize' && 'result' in (JSON.parse(line.toString()) as object))
-      this.#greeting = line.toString();
-    request.sink.message(line);
-    request.sink.end();
+    if (request.method === 'initialize' && message.has('result')) this.#greeting = message;
+    this.#conclude(request, line);
   }
 
   /** A notification or a request goes with the request that it names, so that it is filtered as part of that. */
-  #passOn(line: Buffer, { method, params }: Envelope): void {
-    const cancels = method === 'notifications/cancelled';
-    const subscription = cancels ? params.requestId : valueAt(params, ['_meta', META.subscriptionId]);
-    const listening = this.#open.get(subscription as RequestId);
-    if (listening?.listens) {
-      listening.sink.message(line);
-      if (cancels) listening.sink.end();
-      return;
-    }
-    const progressing =
-      method === 'notifications/progress' && this.#byProgressToken.get(params.progressToken);
-    // Without a handshake there is no stream, and a log message does not say which request it is about.
-    const sink = (progressing && progressing.sink) || this.#stream || this.#latestStateless();
-    if (sink) sink.message(line);
-    else if ((this.#backlogSize += line.length) <= MAX_BACKLOG) this.#backlog.push(line);
+  #passOn(message: Envelope): void {
+    const { bytes, method } = message;
+    const cancelled =
+      method === 'notifications/cancelled' && this.#open.get(message.get('params', 'requestId'));
+    if (cancelled && cancelled.listens) return this.#conclude(cancelled, bytes);
+    const request =
+      method === 'notifications/progress'
+        ? this.#byProgressToken.get(message.get('params', 'progressToken'))
+        : this.#open.get(message.get('params', '_meta', META.subscriptionId));
+    const sink = request?.sink ?? this.#stream ?? this.#latestStateless();
+    if (sink) sink.message(bytes);
+    else if ((this.#backlogSize += bytes.length) <= MAX_BACKLOG) this.#backlog.push(bytes);
     else this.#skipped.add('no request is open that it could belong to');
   }
 
+  /** Without a handshake there is no stream, and a log message does not say which request it is about. */
   #latestStateless(): Sink | undefined {
     return this.#greeting ? undefined : [...this.#open.values()].findLast(({ listens }) => !listens)?.sink;
   }
 
-  #drop({ id, method }: Envelope, fault: string): void {
-    const request = id !== undefined && method === undefined ? this.#open.get(id) : undefined;
+  #drop({ id, method }: Address, fault: string): void {
+    const request = method === undefined && this.#open.get(id);
     if (request) request.sink.fail(invalidAnswer(fault));
     else this.#skipped.add(`it ${fault}`);
   }
-}
 
-export function withId(message: string, id: RequestId | null): Buffer {
-  const edits = new JsonEdits();
-  edits.set(['id'], id);
-  return Buffer.from(edits.applyTo(message));
+  #conclude(request: OpenRequest, last: Buffer): void {
+    this.#forget(request);
+    request.sink.message(last);
+    request.sink.end();
+  }
+
+  /** The client may have used the id or the token again by the time that the gate is done with a request. */
+  #forget(request: OpenRequest): void {
+    const { id, progressToken } = request;
+    if (this.#open.get(id) === request) this.#open.delete(id);
+    if (this.#byProgressToken.get(progressToken) === request) this.#byProgressToken.delete(progressToken);
+  }
 }

@@ -3,7 +3,7 @@ import type { Steps } from '../../../core/async/slices.ts';
 import { perTurn } from '../../../core/async/turn.ts';
 import { joined } from '../../../core/collections/bytes.ts';
 import { describeError } from '../../../core/log.ts';
-import { Envelope } from '../envelope.ts';
+import { addressAtEnds, Envelope } from '../envelope.ts';
 import { describeExit } from './child.ts';
 import type { ChildTree } from './child.ts';
 import { asLine, LineReader } from './lines.ts';
@@ -12,12 +12,6 @@ import { StderrLog } from './stderr.ts';
 
 /** A process that has left this much of its input unread gets no further request. */
 const MAX_UNREAD = 64 * 2 ** 20;
-/** Every SDK writes the id of an answer first or last, apart from `jsonrpc`. */
-const ID_FIRST =
-  /^\s*\{\s*(?:"jsonrpc"\s*:\s*"2.0"\s*,\s*)?"id"\s*:\s*(\d+)\s*,\s*"(?:jsonrpc|result|error)"/;
-const ID_LAST =
-  /,\s*(?:"jsonrpc"\s*:\s*"2.0"\s*,\s*"id"\s*:\s*(\d+)|"id"\s*:\s*(\d+)\s*,\s*"jsonrpc"\s*:\s*"2.0")\s*\}\s*$/;
-const ENDS = 256;
 
 export interface ChannelHandlers {
   maxSize(): number;
@@ -105,11 +99,7 @@ export class StdioChannel {
     if (!this.#hasSkipped)
       log.warn({ upstream, child: this.#child.pid }, `a line on a command's stdout ${why}, and is skipped`);
     this.#hasSkipped = true;
-    const [, first, last] =
-      ID_FIRST.exec(head.toString('latin1', 0, ENDS)) ??
-      ID_LAST.exec(tail.subarray(-ENDS).toString('latin1')) ??
-      [];
-    const id = first ?? last;
-    if (id !== undefined) this.#handlers.lost(Number(id), why);
+    const { id, method } = addressAtEnds(head, tail);
+    if (typeof id === 'number' && method === undefined) this.#handlers.lost(id, why);
   }
 }
