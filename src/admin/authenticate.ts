@@ -1,3 +1,4 @@
+import { KEY_ISSUER } from '../core/principal.ts';
 import type { Identity, Principal } from '../core/principal.ts';
 import { Refusal } from '../core/refusal.ts';
 import { Failure, failureOf } from './failure.ts';
@@ -24,6 +25,7 @@ export async function authenticate(
   const { identity, expiresAt } = token;
   const { endpoints, policy } = settings();
 
+  if (identity.issuer === KEY_ISSUER) return refused('a key is never an admin token');
   // An agent holds the tokens that an upstream takes, and must never approve or unpause itself.
   for (const endpoint of endpoints.values()) {
     if (endpoint.audiences.some((audience) => token.audiences.includes(audience)))

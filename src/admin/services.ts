@@ -1,5 +1,5 @@
 import type { z } from 'zod';
-import type { Clock } from '../core/clock.ts';
+import type { Clock, Monotonic } from '../core/clock.ts';
 import type { JsonObject } from '../core/json.ts';
 import type { Keyring } from '../core/keyring.ts';
 import type { Log } from '../core/log.ts';
@@ -30,6 +30,7 @@ export interface AdminServices {
   readonly permissions: Readonly<Record<Right, string>>;
   readonly keyring: Keyring;
   readonly clock: Clock;
+  readonly monotonic: Monotonic;
   readonly log: Log;
   readonly countRefusal: (error: string) => void;
   /** Parses a value, and words what is wrong with it as for the config file. */

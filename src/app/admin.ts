@@ -4,6 +4,7 @@ import type { Config } from '../config/schema.ts';
 import { validate } from '../config/zod-problems.ts';
 import { parseCapabilityLabel } from '../core/capability.ts';
 import type { JsonObject } from '../core/json.ts';
+import { KEY_ISSUER } from '../core/principal.ts';
 import type { Identity } from '../core/principal.ts';
 import { didYouMean } from '../core/problem.ts';
 import type { Path, Problem } from '../core/problem.ts';
@@ -19,10 +20,10 @@ import { controlOptions } from '../policy/options.ts';
 import { ADMIN_PERMISSIONS } from '../policy/evaluate/obligations.ts';
 import type { Supervisor } from '../supervision/supervisor.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
-import { identityFrom, Unusable } from './claims.ts';
+import { identityFrom, identityOfKey, Unusable } from './claims.ts';
 import type { ConfigManager } from './config-manager.ts';
 
-interface AdminParts extends Pick<AdminServices, 'keyring' | 'clock' | 'log'> {
+interface AdminParts extends Pick<AdminServices, 'keyring' | 'clock' | 'monotonic' | 'log'> {
   readonly manager: ConfigManager;
   readonly supervisor: Supervisor;
   readonly meter: Metrics;
@@ -30,7 +31,7 @@ interface AdminParts extends Pick<AdminServices, 'keyring' | 'clock' | 'log'> {
 
 /** What the admin API needs from the other parts. Nothing, where the config has no `admin`. */
 export function adminServices(parts: AdminParts): AdminServices | undefined {
-  const { manager, supervisor, meter, keyring, clock, log } = parts;
+  const { manager, supervisor, meter, keyring, clock, monotonic, log } = parts;
   const { config } = manager.loaded;
   if (!config.admin) return undefined;
   return {
@@ -43,6 +44,7 @@ export function adminServices(parts: AdminParts): AdminServices | undefined {
     permissions: ADMIN_PERMISSIONS,
     keyring,
     clock,
+    monotonic,
     log,
     countRefusal: (reason) => meter.adminRefusal(reason),
     validate,
@@ -94,6 +96,12 @@ function identityIn(
     const found = identityFrom(claims, config);
     if (!(found instanceof Unusable)) return found;
     return invalid([{ path: ['claims', ...found.path], message: found.message, fix: found.fix }]);
+  }
+  if (identity.issuer === KEY_ISSUER) {
+    const key = identityOfKey(identity.sub ?? '', config);
+    return key instanceof Unusable
+      ? invalid([{ path: ['identity', 'sub'], message: key.message, fix: key.fix }])
+      : key;
   }
   const issuer = choose(config.issuers, 'issuer', identity.issuer, ['identity', 'issuer']);
   if (issuer instanceof Failure) return issuer;

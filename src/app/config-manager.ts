@@ -66,6 +66,7 @@ export class ConfigManager {
     const policy = this.#guards.narrow(loaded.policy);
     this.#routes = this.#routesOf(loaded, []);
     this.current = settingsOf(loaded, policy, new Tokens(loaded.config.issuers, services), this.#routes);
+    this.current.tokens.keys.set(loaded.config.keys);
   }
 
   async start(): Promise<void> {
@@ -118,6 +119,7 @@ export class ConfigManager {
       if (settings) pins?.update(settings);
     }
     this.current = settingsOf(loaded, this.#guards.narrow(loaded.policy), tokens, routes);
+    tokens.keys.set(loaded.config.keys);
     this.#routes = routes;
     this.loaded = loaded;
     const recorded = this.#recordPolicy('reload');

@@ -17,6 +17,7 @@ const commands = new Map(
   Object.entries({
     demo: () => import('./commands/demo.ts'),
     init: () => import('./commands/init.ts'),
+    key: () => import('./commands/key.ts'),
     check: () => import('./commands/check.ts'),
     serve: () => import('./commands/serve.ts'),
     wrap: () => import('./commands/wrap.ts'),

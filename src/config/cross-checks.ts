@@ -3,6 +3,7 @@ import { didYouMean } from '../core/problem.ts';
 import type { Path, Problem } from '../core/problem.ts';
 import { issuerProblems } from '../identity/options.ts';
 import { serverProblems } from '../upstream/options.ts';
+import { checkKeys } from './key-checks.ts';
 import { addressOf, adminAudiences } from './schema.ts';
 import type { Config } from './schema.ts';
 
@@ -30,6 +31,7 @@ export function* crossChecks(config: Config, folder: string, file: string | unde
     yield { path: ['approvals', 'webhook'], message, fix: 'Add "secret: ${WEBHOOK_SECRET}".', warning: true };
   }
   yield* issuerProblems(issuers);
+  yield* checkKeys(config, Date.now());
   yield* checkListed(config, admin?.signIn?.issuer, ['admin', 'signIn', 'issuer']);
 
   const files = { folder, dataDir: resolve(folder, config.dataDir), config: file && resolve(file) };

@@ -126,7 +126,7 @@ const validEntries = z
 
 /** The policy without its invalid rules, guards and entries, each of which keeps its place. */
 const validPart = z.object({
-  issuers: z.array(z.object({ issuer: text })),
+  issuers: z.array(z.object({ issuer: text })).default([]),
   admin: z.object({}).optional().catch({}),
   roles: policyShape.roles,
   rules: z.array(ruleOptions.catch({ match: {}, deny: true })).catch([]),

@@ -3,7 +3,7 @@ import { auditOptions } from '../audit/options.ts';
 import { delay, listOf, text } from '../core/options.ts';
 import { browserOrigin, limitOptions, origin, routeShape } from '../gate/options.ts';
 import { adminOptions, listenOptions, opsOptions } from '../http/options.ts';
-import { issuerOptions } from '../identity/options.ts';
+import { issuerOptions, keyName, keyOptions } from '../identity/options.ts';
 import { policyShape, capabilityShape } from '../policy/options.ts';
 import { storeOptions } from '../store/options.ts';
 import { supervisionShape } from '../supervision/options.ts';
@@ -39,7 +39,11 @@ export const configSchema = z.strictObject({
     })
     .prefault({}),
   ...supervisionShape,
-  issuers: z.array(issuerOptions).min(1, 'name at least one issuer'),
+  issuers: z.array(issuerOptions).default([]).describe('Whose tokens are taken.'),
+  keys: z
+    .record(keyName, keyOptions)
+    .optional()
+    .describe('For agents that nobody signs in. Make one with: gatehouse key NAME'),
   ...policyShape,
   upstreams: z
     .record(upstreamName, z.strictObject({ ...connectionShape, ...routeShape, ...capabilityShape }))

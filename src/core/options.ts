@@ -36,6 +36,22 @@ export function formatDuration(ms: number): string {
   return `${ms / factor}${unit}`;
 }
 
+const UNTIL = 'expected a date such as 2027-06-30, or a time with a zone such as 2027-06-30T17:00:00Z';
+
+/** Read as the first millisecond that is too late. A date lasts through the end of that day, UTC. */
+export const until = z
+  .string(UNTIL)
+  .trim()
+  .toUpperCase()
+  .refine(
+    (written) =>
+      [z.iso.date(), z.iso.datetime({ offset: true }), z.iso.datetime({ offset: true, precision: -1 })].some(
+        (form) => form.safeParse(written).success,
+      ),
+    UNTIL,
+  )
+  .transform((written) => Date.parse(written) + (written.includes('T') ? 0 : DAY));
+
 export const text = z.string().trim().min(1, 'must not be empty');
 
 /** Also takes digits in a string, which is what `${PORT}` gives. */

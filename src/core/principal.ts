@@ -1,5 +1,8 @@
 import type { JsonObject } from './json.ts';
 
+/** The issuer of every principal that calls with one of the config's `keys`. */
+export const KEY_ISSUER = 'gatehouse:key';
+
 /** Who did something, in the words of audit records, runs and approvals. */
 export interface Actor {
   readonly issuer: string;
@@ -46,7 +49,7 @@ export function actorOf({ issuer, sub, email, domain, client }: Actor): Actor {
   return { issuer, sub, email, domain, client };
 }
 
-/** One string per person or machine. An issuer is a URL, so it holds no space. */
+/** One string per person or machine. An issuer is a URI, so it holds no space. */
 export function principalKey({ issuer, sub }: Pick<Actor, 'issuer' | 'sub'>): string {
   return `${issuer} ${sub}`;
 }

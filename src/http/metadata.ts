@@ -20,7 +20,7 @@ export function addWellKnownRoutes(
     return reply.send({
       resource: endpoint.resource,
       resource_name: endpoint.name,
-      authorization_servers: issuers,
+      authorization_servers: issuers.length > 0 ? issuers : undefined,
       bearer_methods_supported: ['header'],
       scopes_supported: scopes.length > 0 ? scopes : undefined,
     });

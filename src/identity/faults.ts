@@ -2,6 +2,7 @@ import type { Reason } from '../core/reasons.ts';
 import { Refusal } from '../core/refusal.ts';
 
 export type Check =
+  | 'key'
   | 'format'
   | 'issuer'
   | 'algorithm'
@@ -30,6 +31,8 @@ const unavailable = (check: Check, reason: Reason, why: string) => ({
 
 /** Every way in which a token can fail. */
 export const FAULTS = {
+  unlisted_key: invalid('key', "it is not one of this gateway's keys"),
+  key_expired: invalid('key', 'the key has expired'),
   malformed: invalid('format', 'it is not a signed JWT'),
   opaque: invalid('format', 'it is not a signed JWT, and no issuer here takes such opaque tokens'),
   critical_header: invalid('format', 'its header has an extension that is not supported'),

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { MINUTE } from '../core/clock.ts';
-import { claimValue, delay, integer, listOf, pem, scope, text, trustedUrl } from '../core/options.ts';
+import { claimValue, delay, integer, listOf, pem, scope, text, trustedUrl, until } from '../core/options.ts';
 import type { Problem } from '../core/problem.ts';
 
 const names = listOf(text, 1);
@@ -69,8 +69,32 @@ export const issuerOptions = z.strictObject({
   introspection: introspectionOptions.optional().describe('Absent: opaque tokens are refused.'),
 });
 
+export const keyName = z
+  .string()
+  .regex(/^[A-Za-z\d][\w.-]{0,99}$/, 'a key is named with up to 100 letters, digits, ., - and _');
+
+export const keyOptions = z.strictObject({
+  sha256: listOf(
+    text
+      .regex(/^[\da-f]{64}$/i, 'expected the 64 hex digits that "gatehouse key" prints, not the key')
+      .toLowerCase(),
+    1,
+  ).describe('The digest of the whole key. List two to rotate.'),
+  role: listOf(text, 1, /,/).describe('All that the key holds: no rule grants it more.'),
+  until: until.optional().describe('A date (through that day, UTC) or a time with a zone.'),
+  upstreams: listOf(text, 1, /,/).optional().describe('Absent: all of them.'),
+  owner: z
+    .strictObject({ issuer: text, sub: text })
+    .optional()
+    .describe('Counts as the caller where approvers are chosen.'),
+});
+
+export type KeyOptions = z.output<typeof keyOptions>;
 export type IssuerOptions = z.output<typeof issuerOptions>;
 export type IntrospectionOptions = z.output<typeof introspectionOptions>;
+
+/** A key's `tokenId`. It does not depend on the secret: a key can outlive that, and so must a control that names it. */
+export const keyIdOf = (sha256: string) => sha256.slice(0, 16);
 
 /** The scopes that a client is told to ask for. Clients sign in at the first issuer. */
 export function advertisedScopes([first]: readonly IssuerOptions[], required: readonly string[]): string[] {

@@ -1,6 +1,6 @@
 import * as oidc from 'openid-client';
 import { HOUR, SECOND } from '../core/clock.ts';
-import type { Clock } from '../core/clock.ts';
+import type { Monotonic } from '../core/clock.ts';
 import { describeError } from '../core/log.ts';
 import { isLoopback } from '../core/options.ts';
 import { HttpClient } from '../net/connections.ts';
@@ -35,15 +35,15 @@ const MAX_DETAIL = 300;
 /** Logs people in at one issuer, by the authorization code flow. A method rejects with a message fit to show them. */
 export class OpenIdClient {
   readonly #options: OpenIdClientOptions;
-  readonly #clock: Clock;
+  readonly #monotonic: Monotonic;
   readonly #http: HttpClient;
   /** RFC 8707 section 2.2: the token endpoint is told the resource again. */
   readonly #resource: Record<string, string>;
   #discovered: { configuration: Promise<oidc.Configuration>; until: number } | undefined;
 
-  constructor(options: OpenIdClientOptions, clock: Clock) {
+  constructor(options: OpenIdClientOptions, monotonic: Monotonic) {
     this.#options = options;
-    this.#clock = clock;
+    this.#monotonic = monotonic;
     this.#http = new HttpClient(options.ca);
     const { resource } = options.parameters;
     this.#resource = resource ? { resource } : {};
@@ -96,10 +96,10 @@ export class OpenIdClient {
 
   /** A failed discovery is cached briefly too, so that anonymous callers cannot flood an issuer that is down. */
   #configuration(): Promise<oidc.Configuration> {
-    const clock = this.#clock;
-    if (!this.#discovered || clock() >= this.#discovered.until) {
-      const discovered = (this.#discovered = { configuration: this.#discover(), until: clock() + HOUR });
-      discovered.configuration.catch(() => (discovered.until = clock() + RETRY_AFTER));
+    const monotonic = this.#monotonic;
+    if (!this.#discovered || monotonic() >= this.#discovered.until) {
+      const discovered = (this.#discovered = { configuration: this.#discover(), until: monotonic() + HOUR });
+      discovered.configuration.catch(() => (discovered.until = monotonic() + RETRY_AFTER));
     }
     return this.#discovered.configuration;
   }

@@ -123,7 +123,10 @@ export const controlOptions = guardOptions
 
 export const policyShape = {
   roles: z.record(text, words()).describe('The permissions of each role. * is all of them.'),
-  rules: z.array(ruleOptions).describe('Who gets which role. Grants add up; one matching deny empties them.'),
+  rules: z
+    .array(ruleOptions)
+    .default([])
+    .describe('Who gets which role. Grants add up; one matching deny empties them.'),
   guards: z.array(guardOptions).default([]).describe('Limits on agents. Guards only ever narrow.'),
 };
 
@@ -137,6 +140,7 @@ export type CapabilityOptions = z.output<z.ZodObject<typeof capabilityShape>>;
 
 export interface PolicyOptions extends z.output<z.ZodObject<typeof policyShape>> {
   readonly issuers: readonly { readonly issuer: string; readonly samePeopleAs?: string | undefined }[];
+  readonly keys?: Readonly<Record<string, { role: string[]; upstreams?: string[] | undefined }>> | undefined;
   readonly upstreams: Readonly<Record<string, CapabilityOptions>>;
   /** Without the admin API nobody can approve. */
   readonly admin?: object | undefined;

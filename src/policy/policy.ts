@@ -1,11 +1,12 @@
 import { LRUCache } from 'lru-cache';
-import { createPrincipal } from '../core/principal.ts';
+import { createPrincipal, KEY_ISSUER } from '../core/principal.ts';
 import type { Identity, Principal } from '../core/principal.ts';
 import type { Path } from '../core/problem.ts';
 import { sameItems } from '../core/collections/same-items.ts';
 import { Access } from './evaluate/access.ts';
 import type { Approvable, CapabilityTables } from './evaluate/access.ts';
 import type { Guard } from './compile/guard.ts';
+import type { KeyGrant } from './compile/keys.ts';
 import { MatchIndex } from './compile/match.ts';
 import type { LinkedIssuers } from './compile/match.ts';
 import type { MatchOptions, RuleOptions } from './options.ts';
@@ -24,6 +25,7 @@ export interface Grants {
   readonly maybeGranting: () => MatchIndex<Rule>;
   readonly denying: MatchIndex<Rule>;
   readonly issuers: LinkedIssuers;
+  readonly keys: ReadonlyMap<string, KeyGrant>;
   readonly upstreams: ReadonlyMap<string, CapabilityTables>;
   readonly approvable: Approvable;
 }
@@ -72,17 +74,27 @@ export class Policy {
       const tables = this.grants.upstreams.get(upstream);
       if (!tables) throw new Error(`there is no upstream named ${upstream}`);
       const applying = guards.filter((guard) => guard.coversUpstream(upstream));
-      return new Access(principal, upstream, tables, applying, this.grants.approvable, denying[0]?.path);
+      const isElsewhere = this.keyOf(identity)?.upstreams?.includes(upstream) === false;
+      const holder = isElsewhere ? createPrincipal({ ...principal, permissions: [] }) : principal;
+      return new Access(holder, upstream, tables, applying, this.grants.approvable, denying[0]?.path);
     });
+  }
+
+  keyOf({ issuer, sub }: Identity): KeyGrant | undefined {
+    return issuer === KEY_ISSUER ? this.grants.keys.get(sub) : undefined;
   }
 
   /** A refreshed token that matches the same rules shares the last token's result, and so the caches keyed on it. */
   #resolve(identity: Identity): ResolvedPrincipal {
-    const granting = this.grants.granting.matching(identity);
-    const possible = this.#matchesRoles ? this.grants.maybeGranting().matching(identity) : [];
+    // No rule grants to a key, even to one that a reload has just removed.
+    const key = this.keyOf(identity);
+    const own = key ? [key] : identity.issuer === KEY_ISSUER ? [] : undefined;
+    const granting = own ?? this.grants.granting.matching(identity);
+    const possible = this.#matchesRoles ? (own ?? this.grants.maybeGranting().matching(identity)) : [];
     const guards = this.#guardIndex.matching(identity, rolesOf(possible));
     const denying: Rule[] = [...this.grants.denying.matching(identity), ...guards.filter(isDenying)];
-    const { issuer, sub, email, domain, client, scopes } = identity;
+    const { issuer, sub, email, domain, client } = identity;
+    const { scopes } = key ?? identity;
     const fields = JSON.stringify([issuer, sub, email, domain, client, scopes]);
     const last = this.#latest.get(fields);
     if (

@@ -153,7 +153,7 @@ describe.each(['jwt', 'opaque'])('with %s tokens from a real authorization serve
   });
 });
 
-test('a config with signInScopes signs in at oidc-provider, and doctor says why one with no scope cannot', async () => {
+test('the config that init writes signs in at oidc-provider, and doctor says why one with no scope cannot', async () => {
   const [oidc, upstream, port] = [await startOidc(), await listen(createUpstream()), await freePort()];
   const [cwd, publicUrl] = [scratchFolder(), `http://127.0.0.1:${port}`];
   const flags = ['--upstream', `${upstream}/mcp`, '--issuer', oidc.url, '--public-url', publicUrl];
@@ -161,7 +161,7 @@ test('a config with signInScopes signs in at oidc-provider, and doctor says why 
   const written = parse(readFileSync(join(cwd, 'gatehouse.yaml'), 'utf8'));
   const config = {
     ...written,
-    issuers: [{ issuer: oidc.url, signInScopes: ['openid'] }],
+
     ops: { port: 0 },
     dataDir: join(cwd, 'data'),
   };

@@ -1,5 +1,6 @@
 import { capabilityLabel, KINDS, resolveTemplate } from '../../core/capability.ts';
 import type { Kind } from '../../core/capability.ts';
+import { KEY_ISSUER } from '../../core/principal.ts';
 import { foldCase } from '../../core/text/fold.ts';
 import type { Settings } from '../../gate/settings.ts';
 import type { CapabilityRule } from '../../policy/compile/capability-rule.ts';
@@ -28,7 +29,7 @@ export const accessEndpoints = ({ settings, explain }: AdminServices): AdminRout
       principal,
       may,
       expiresAt,
-      issuers: may.view ? settings().issuers : [],
+      issuers: may.view ? issuersOf(settings()) : [],
       upstreams: may.view ? [...settings().routes.values()].map(({ name }) => name) : [],
     }),
   }),
@@ -59,6 +60,9 @@ export const accessEndpoints = ({ settings, explain }: AdminServices): AdminRout
     answer: ({ body }) => explain(body),
   }),
 ];
+
+const issuersOf = ({ issuers, policy }: Settings) =>
+  policy.grants.keys.size > 0 ? [...issuers, KEY_ISSUER] : issuers;
 
 function pageOf<Item>(all: readonly Item[], { cursor, limit }: DriftQuery): CountedPage<Item> {
   const end = cursor + limit;

@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import { MINUTE } from '../../core/clock.ts';
-import type { Clock } from '../../core/clock.ts';
+import type { Monotonic } from '../../core/clock.ts';
 import { Allowance } from '../allowance.ts';
 import { Failure } from '../failure.ts';
 import type { SessionTokens } from './sessions.ts';
@@ -27,9 +27,9 @@ export class TokenRequestLimits {
   readonly #waiting = new Map<string, (() => void)[]>();
   #free = SLOTS;
 
-  constructor(clock: Clock) {
-    this.#attempts = new Allowance(1, ATTEMPT_LASTS, clock);
-    this.#renewals = new Allowance(RENEWALS_PER_MINUTE, MINUTE, clock);
+  constructor(monotonic: Monotonic) {
+    this.#attempts = new Allowance(1, ATTEMPT_LASTS, monotonic);
+    this.#renewals = new Allowance(RENEWALS_PER_MINUTE, MINUTE, monotonic);
   }
 
   /** Anyone can begin a sign-in, and behind a proxy all have one address. So failures delay others, but refuse nobody. */

@@ -40,11 +40,11 @@ export function addSignIn(
   sessions: Sessions,
   refusals: Refusals,
 ): void {
-  const { options, signInAt, clock, publicUrl, audiences } = services;
+  const { options, signInAt, clock, monotonic, publicUrl, audiences } = services;
   // The issuer's redirect is a navigation from another site, which carries no strict cookie.
   const attempts = new SealedCookie<SignInAttempt>('attempt', 'lax', services);
   const failures = new SealedCookie<{ message: string; endsAt: number }>('failure', 'strict', services);
-  const limits = new TokenRequestLimits(clock);
+  const limits = new TokenRequestLimits(monotonic);
 
   let loaded: Promise<OpenIdClient> | undefined;
   const provider = () => {
@@ -54,7 +54,7 @@ export function addSignIn(
     const parameters = signIn.parameters ?? (resource ? { resource } : {});
     const settings = { ...signIn, ...signInAt, parameters, redirectUri: `${publicUrl}/admin/callback` };
     return (loaded ??= import('../../oauth/openid-client.ts').then(
-      ({ OpenIdClient }) => new OpenIdClient(settings, clock),
+      ({ OpenIdClient }) => new OpenIdClient(settings, monotonic),
     ));
   };
   server.addHook('onClose', async () => (await loaded)?.close());

@@ -1,6 +1,6 @@
 import { Option } from 'commander';
 import type { Command } from 'commander';
-import { identityFrom, Unusable } from '../../app/claims.ts';
+import { identityFrom, identityOfKey, Unusable } from '../../app/claims.ts';
 import { escapeInvisible } from '../../yaml/invisible.ts';
 import { loadConfigFile } from '../../config/load.ts';
 import type { Loaded } from '../../config/load.ts';
@@ -8,6 +8,7 @@ import { formatProblem, readYamlFile } from '../../yaml/file.ts';
 import { canonicalJson } from '../../core/canonical-json.ts';
 import { isObject } from '../../core/json.ts';
 import type { Identity } from '../../core/principal.ts';
+import { resemblesKey } from '../../identity/keys/keys.ts';
 import { defineCommand } from '../command.ts';
 import type { CommonOptions } from '../command.ts';
 import { namesFlag } from '../flags.ts';
@@ -20,6 +21,7 @@ import { print, printJson } from '../terminal.ts';
 interface ExplainOptions extends CommonOptions {
   readonly claims?: string;
   readonly token?: string;
+  readonly key?: string;
   readonly upstream?: string;
   readonly args?: string;
   readonly marks?: string[];
@@ -46,6 +48,9 @@ export function register(program: Command): void {
     .argument('[call]', 'a tool, prompt:NAME or resource:URI (default: list all that the caller may use)')
     .option('--claims <json|file>', "a token's claims, as JSON or in a JSON or YAML file")
     .addOption(new Option('--token <file>', 'a file with a token, or - for stdin').conflicts('claims'))
+    .addOption(
+      new Option('--key <name>', "the name of one of the config's keys").conflicts(['claims', 'token']),
+    )
     .option('--args <json>', "the call's arguments")
     .option('--upstream <name>', 'needed where several upstreams could be meant')
     .option('--marks <names>', 'marks that the caller carries (comma-separated)', namesFlag)
@@ -54,14 +59,14 @@ export function register(program: Command): void {
 }
 
 async function run(label: string | undefined, options: ExplainOptions, command: Command): Promise<void> {
-  const { claims, token, against, json } = options;
+  const { claims, token, key, against, json } = options;
   const wrong = (message: string) => command.error(escapeInvisible(`error: ${message}`));
   const usable = <Value>(value: Value | Unusable, flag?: string): Value =>
     value instanceof Unusable
       ? wrong(`--${flag ?? value.path[0]}: ${value.message}. ${value.fix ?? ''}`.trim())
       : value;
-  if (claims === undefined && token === undefined && (label !== undefined || against === undefined))
-    wrong('say who is asking with --claims or --token, or give only --against');
+  if ((claims ?? token ?? key) === undefined && (label !== undefined || against === undefined))
+    wrong('say who is asking with --key, --claims or --token, or give only --against');
   if (label === undefined && (options.args !== undefined || options.marks))
     wrong('--args and --marks need a call');
 
@@ -70,11 +75,12 @@ async function run(label: string | undefined, options: ExplainOptions, command: 
   const question = label === undefined ? undefined : usable(questionOf({ ...options, call: label }, loaded));
   const upstream = question?.upstream ?? options.upstream;
   if (upstream !== undefined) usable(checkUpstream(upstream, loaded));
-  const caller =
+  const identity =
+    (key === undefined ? undefined : usable(identityOfKey(key, loaded.config), 'key')) ??
+    (claims === undefined ? undefined : usable(identityIn(claims, loaded), 'claims'));
+  const caller: CallerInput | undefined =
     token === undefined
-      ? claims === undefined
-        ? undefined
-        : usable(callerWith(claims, loaded), 'claims')
+      ? identity && { identity, upstreams: Object.keys(loaded.config.upstreams) }
       : await (await import('../explain/token.ts')).verifyToken(token, loaded.config);
   if (caller && upstream !== undefined && !caller.upstreams.includes(upstream))
     throw new Error(`invalid_token: the token is meant for another audience than that of ${upstream}.`);
@@ -113,16 +119,15 @@ async function run(label: string | undefined, options: ExplainOptions, command: 
   );
 }
 
-function callerWith(written: string, { config }: Loaded): CallerInput | Unusable {
+function identityIn(written: string, { config }: Loaded): Identity | Unusable {
   const text = /^\s*[{[]/.test(written) ? written : claimsIn(written);
   const claims = text instanceof Unusable ? text : readObject(text, config, []);
-  const identity = claims instanceof Unusable ? claims : identityFrom(claims, config);
-  return identity instanceof Unusable ? identity : { identity, upstreams: Object.keys(config.upstreams) };
+  return claims instanceof Unusable ? claims : identityFrom(claims, config);
 }
 
 function claimsIn(file: string): string | Unusable {
   // The message for a missing file would repeat the token.
-  if (file.startsWith('eyJ'))
+  if (file.startsWith('eyJ') || resemblesKey(file))
     return new Unusable([], 'this looks like a token', 'Put it in a file, and use --token.');
   const { value, faults } = readYamlFile(file);
   if (faults.length > 0) throw new Error(faults.map(formatProblem).join('\n'));

@@ -2,6 +2,7 @@ import type { Loaded } from '../../config/load.ts';
 import { Issuers } from '../../identity/issuers.ts';
 import { identityServices } from '../identity-services.ts';
 import { checkIssuers } from './issuers.ts';
+import { checkKeyLifetimes } from './keys.ts';
 import { checkPublicUrl } from './public-url.ts';
 import type { Report } from './report.ts';
 import { checkStorage } from './storage.ts';
@@ -20,5 +21,8 @@ export async function diagnose(loaded: Loaded, token?: string, upstream?: string
     checkUpstreams(loaded, names),
     checkStorage(config),
   ]).finally(() => issuers.close());
-  return { sections: [...sections.flat(), ...(verdict?.sections ?? [])], principal: verdict?.principal };
+  return {
+    sections: [...checkKeyLifetimes(config), ...sections.flat(), ...(verdict?.sections ?? [])],
+    principal: verdict?.principal,
+  };
 }

@@ -2,6 +2,9 @@ import type { FaultCode } from '../../identity/faults.ts';
 
 /** What to do about each way in which a token can fail. */
 export const FIXES: Readonly<Record<FaultCode, string>> = {
+  unlisted_key:
+    'Copy the whole key, without quotes. To make a new one, run "gatehouse key NAME" and add its entry.',
+  key_expired: "Set a later until in the key's entry, or make a new key.",
   malformed:
     'Copy the whole access token. If it is encrypted, ask the issuer for a signed one by naming this resource as its audience.',
   opaque:

@@ -31,7 +31,10 @@ async function checkResource(connection: IssuerConnection, config: Config, name:
   const url = config.publicUrl + METADATA_PATH + path;
   const expected = { resource, authorization_servers: config.issuers.map(({ issuer }) => issuer) };
   const seen = await connection.json(url).then(
-    (metadata) => ({ resource: metadata.resource, authorization_servers: metadata.authorization_servers }),
+    (metadata) => ({
+      resource: metadata.resource,
+      authorization_servers: metadata.authorization_servers ?? [],
+    }),
     (error: unknown) => {
       if (!(error instanceof AnswerError)) throw error;
       return error.message;

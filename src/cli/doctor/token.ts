@@ -1,10 +1,12 @@
 import type { Loaded } from '../../config/load.ts';
 import { addressOf, adminAudiences } from '../../config/schema.ts';
+import { tokenDigest } from '../../core/bearer.ts';
 import type { Identity } from '../../core/principal.ts';
 import { checkAudience } from '../../identity/access-token.ts';
 import type { Token } from '../../identity/access-token.ts';
 import { TokenFault, FAULTS } from '../../identity/faults.ts';
 import type { Issuers } from '../../identity/issuers.ts';
+import { ApiKeys } from '../../identity/keys/keys.ts';
 import { explain } from '../../policy/evaluate/explain.ts';
 import { FIXES } from './fixes.ts';
 import { failed, passed, warned } from './report.ts';
@@ -20,26 +22,47 @@ export async function checkToken(
   const { config, policy } = loaded;
   const findings: Finding[] = [];
   const section = { subject: 'token', findings };
-  const token = await issuers.verify(bearer, {
-    onPass: (check, seen) => findings.push(passed(check, seen)),
-  });
+  const key = new ApiKeys()
+    .set(config.keys)
+    .verify(bearer, tokenDigest(bearer), Date.now(), config.issuers.length > 0);
+  const token =
+    key ??
+    (await issuers.verify(bearer, {
+      onPass: (check, seen) => findings.push(passed(check, seen)),
+    }));
   if (token instanceof TokenFault) {
     findings.push(findingOf(token));
     return { sections: [section], principal: undefined };
   }
 
   const names = upstream === undefined ? Object.keys(config.upstreams) : [upstream];
+  const { identity } = token;
+  const { principal } = explain(policy, identity);
+  if (identity.tokenId) findings.push(passed('token id', identity.tokenId));
+  if (key) {
+    findings.push(passed('key', identity.sub));
+    // A key has no audience, so it is checked where it is meant to work.
+    const admitted = names.filter((name) => policy.accessOf(identity, name).admitted);
+    const meant = upstream === undefined ? (policy.keyOf(identity)?.upstreams ?? admitted) : [];
+    return {
+      sections: [
+        section,
+        ...(meant.length > 0 ? meant : names).map((name) => checkAccess(identity, name, loaded)),
+      ],
+      principal,
+    };
+  }
+
   const audiencesOf = (name: string) => addressOf(config, name).audiences;
   const ofAdmin = upstream === undefined ? adminAudiences(config) : [];
   const foreign = checkAudience(token, [...new Set([...names.flatMap(audiencesOf), ...ofAdmin])]);
   findings.push(foreign ? findingOf(foreign) : passed('audience', token.audiences));
-  if (token.identity.tokenId) findings.push(passed('token id', token.identity.tokenId));
-  findings.push(...checkRuleClaims(token.identity, loaded));
+  findings.push(...checkRuleClaims(identity, loaded));
 
   const reached = names.filter((name) => !checkAudience(token, audiencesOf(name)));
-  const sections: Section[] = [section, ...reached.map((name) => checkAccess(token.identity, name, loaded))];
+  const sections: Section[] = [section, ...reached.map((name) => checkAccess(identity, name, loaded))];
   if (!checkAudience(token, ofAdmin)) sections.push(checkAdmin(token, reached, loaded));
-  return { sections, principal: explain(policy, token.identity).principal };
+  return { sections, principal };
 }
 
 function findingOf({ code, seen, expected }: TokenFault): Finding {
@@ -76,8 +99,9 @@ const isFor = (issuers: readonly string[] | undefined, { issuer }: Identity) =>
 function checkAccess(identity: Identity, name: string, loaded: Loaded): Section {
   const access = loaded.policy.accessOf(identity, name);
   const { roles, scopes } = access.principal;
-  const fix =
-    'Add a rule that matches the principal below, with a role that has a permission on this upstream.';
+  const fix = loaded.policy.keyOf(identity)
+    ? "Change the role or the upstreams in the key's entry."
+    : 'Add a rule that matches the principal below, with a role that has a permission on this upstream.';
   const permission = access.admitted
     ? passed('permission', { roles })
     : (checkDenial(identity, loaded) ??

@@ -27,13 +27,16 @@ export function reportIdentity({ policy, config, locate }: Loaded, identity: Ide
   const { principal, rules } = explain(policy, identity);
   const { guards } = upstream === undefined ? policy.resolve(identity) : policy.accessOf(identity, upstream);
   const notes = doubtsAbout(identity);
+  const key = policy.keyOf(identity);
+  if (key?.upstreams) notes.push(`this key holds its role only on ${key.upstreams.join(', ')}`);
   if (identity.client === undefined && guards.some(({ match }) => match?.client))
     notes.push('no client is named, so every guard on a client applies');
   return {
     principal,
     rules: rules.map(({ path, ...rule }) => ({
       ...locate(path),
-      match: describeMatch(config.rules[Number(path[1])]?.match),
+      match:
+        path[0] === 'keys' ? `the key ${identity.sub}` : describeMatch(config.rules[Number(path[1])]?.match),
       ...rule,
     })),
     roles: principal.roles.map((name) => ({

@@ -16,6 +16,7 @@ export async function verifyToken(
   const names = Object.keys(config.upstreams);
   const audiencesOf = (name: string) => addressOf(config, name).audiences;
   const tokens = new Tokens(config.issuers, identityServices(config));
+  tokens.keys.set(config.keys);
   try {
     showProgress('Verifying the token');
     const token = await tokens.verify(authorization, [

@@ -57,6 +57,7 @@ dataDir: ./data # state, the audit trail and a generated secret; keep it out of 
 # Who signs tokens. Their audience must be ${publicUrl}/mcp
 issuers:
   - issuer: ${literal(issuer)}
+    signInScopes: [openid] # what clients ask it for; add any scope that brings a claim that the rules read
 
 # A role is a set of permissions. To keep one from editors, move it to a role of its own.
 roles:

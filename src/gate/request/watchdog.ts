@@ -1,5 +1,6 @@
 import { KINDS } from '../../core/capability.ts';
 import { valueAt } from '../../core/json.ts';
+import { KEY_ISSUER } from '../../core/principal.ts';
 import { Refusal } from '../../core/refusal.ts';
 import { META, PLURAL } from '../../mcp/vocabulary.ts';
 import { NO_ACCESS } from '../../policy/evaluate/authorize.ts';
@@ -41,8 +42,7 @@ export class Watchdog {
     const { request } = this;
     const { state, context } = request;
     this.#keepAlive(context, now);
-    // Nothing that an approver could say would release the call of a caller who has lost all access.
-    if (state.is === 'held' && !context.access.admitted) request.abort(NO_ACCESS);
+    if (state.is === 'held') void this.#reviewHold(context);
     if (!('relay' in state)) return;
     state.relay.fits();
     const { upstreamTimeout, callTimeout } = context.settings.limits;
@@ -62,6 +62,17 @@ export class Watchdog {
     for (const [at, kind] of KINDS.entries())
       if (before[at] !== views[at]) announceChange(request.context, PLURAL[kind]);
     if (verdict instanceof Refusal) request.finish('closed');
+  }
+
+  /** Ends a held call that no approver could release: its key has gone or expired, or its caller has lost all access. */
+  async #reviewHold({ token, settings, incoming, access }: RequestContext): Promise<void> {
+    // A client renews any other token, and may yet come back for the approval.
+    const key =
+      token.identity.issuer === KEY_ISSUER &&
+      (await settings.tokens.verify(incoming.headers.authorization, []));
+    if (this.request.state.is !== 'held') return;
+    if (key instanceof Refusal) this.request.abort(key);
+    else if (!access.admitted) this.request.abort(NO_ACCESS);
   }
 
   #keepAlive(context: RequestContext, now: number): void {

@@ -1,5 +1,6 @@
 import { KINDS, resolveTemplate } from '../../core/capability.ts';
 import type { Kind } from '../../core/capability.ts';
+import { KEY_ISSUER } from '../../core/principal.ts';
 import { foldKey } from '../../core/text/fold.ts';
 import { KnownNames, Speller, warning } from '../../core/problem.ts';
 import type { Path, Problem } from '../../core/problem.ts';
@@ -21,10 +22,7 @@ export function* checkPolicy(options: PolicyOptions, policy: Policy): Problems {
     KINDS.map((kind) => [kind, tables[kind]] as const),
   );
   const entries = lists.flatMap(([, list]) => list.entries);
-  const issuers = new KnownNames(
-    'issuer',
-    options.issuers.map(({ issuer }) => issuer),
-  );
+  const issuers = new KnownNames('issuer', [...options.issuers.map(({ issuer }) => issuer), KEY_ISSUER]);
   yield* checkRules(options, issuers);
   yield* checkPermissions(policy, entries);
   yield* checkMarks(policy, entries);
@@ -78,6 +76,12 @@ function* checkRules(options: PolicyOptions, issuers: KnownNames): Problems {
       yield* roles.check(role, [...path, 'role']);
     if (match.issuer) yield* issuers.check(match.issuer, [...path, 'match', 'issuer']);
     yield* checkWildcards(match, path, !role);
+    if (role && match.issuer?.includes(KEY_ISSUER))
+      yield {
+        path: [...path, 'match', 'issuer'],
+        message: 'no rule grants to a key',
+        fix: "Set the role in the key's entry.",
+      };
     if (role && !match.issuer && options.issuers.length > 1) {
       yield {
         path: [...path, 'match'],

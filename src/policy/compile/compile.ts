@@ -8,6 +8,7 @@ import { checkGuard, checkPolicy } from './checks.ts';
 import { compileCapabilityRule } from './capability-rule.ts';
 import { compileGuard } from './guard.ts';
 import type { Guard } from './guard.ts';
+import { compileKeys } from './keys.ts';
 import { MatchIndex } from './match.ts';
 import type { LinkedIssuers } from './match.ts';
 import type { GuardOptions, PolicyOptions, CapabilityOptions } from '../options.ts';
@@ -57,6 +58,7 @@ export function* compileSteps(options: PolicyOptions, problems: Problem[]): Step
       maybeGranting: () => (maybeGranting ??= new MatchIndex(granting, true)),
       denying: new MatchIndex(denying, true, issuers),
       issuers,
+      keys: compileKeys(options),
       upstreams,
       approvable: (lists) =>
         options.admin !== undefined &&

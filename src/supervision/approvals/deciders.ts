@@ -31,7 +31,9 @@ export class Deciders {
   mayDecide(approval: Approval, person: Holder, lists = approval.approvers): boolean {
     const callerMay = lists.every((list) => list.includes(SELF));
     if (this.isCaller(approval, person)) return callerMay;
-    if (!callerMay && mayBeOnePerson(approval.principal, person)) return false;
+    // A key's person is its owner, whose sub counts at any issuer as the caller's own does.
+    const mayOwn = this.#context.personKey(approval.principal).endsWith(` ${person.sub}`);
+    if (!callerMay && (mayOwn || mayBeOnePerson(approval.principal, person))) return false;
     const holds = (needed: string) => person.permissions.some((held) => held === needed || held === '*');
     return lists.every((list) => list.some((entry) => entry !== SELF && holds(entry)));
   }

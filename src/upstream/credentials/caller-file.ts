@@ -1,4 +1,5 @@
 import { httpUrl } from '../../core/options.ts';
+import { KEY_ISSUER } from '../../core/principal.ts';
 import type { Actor } from '../../core/principal.ts';
 import { parseYaml, withPlainLineEnds } from '../../yaml/syntax.ts';
 import type { YamlNode } from '../../yaml/syntax.ts';
@@ -52,7 +53,8 @@ export function parseCallerFile<Entry>(
 
   const entries = new Map<string, Entry>();
   for (const issuer of pairsOf(contents, "an issuer's URL, followed by a colon")) {
-    if (!httpUrl.safeParse(issuer.name).success) throw fault(issuer.key, "expected an issuer's URL");
+    if (issuer.name !== KEY_ISSUER && !httpUrl.safeParse(issuer.name).success)
+      throw fault(issuer.key, "expected an issuer's URL");
     for (const { name: field, key, value } of pairsOf(issuer.value, '"sub:" or "email:"')) {
       if (field !== 'sub' && field !== 'email') throw fault(key, 'expected "sub:" or "email:"');
       for (const caller of pairsOf(value, '"caller: credential"')) {

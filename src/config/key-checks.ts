@@ -1,0 +1,47 @@
+import { DAY } from '../core/clock.ts';
+import { KnownNames, warning } from '../core/problem.ts';
+import type { Problem } from '../core/problem.ts';
+import type { Config } from './schema.ts';
+
+const NOTICE = 7 * DAY;
+
+/** What is wrong with the keys beside the rest of the config, or at the time `now`. */
+export function* checkKeys(
+  { keys, issuers, roles, upstreams, admin }: Config,
+  now: number,
+): Iterable<Problem> {
+  if (issuers.length === 0 && !keys) {
+    const fix = 'Add "issuers", or run "gatehouse key NAME" and add the entry that it prints.';
+    yield { path: ['issuers'], message: 'name at least one issuer or key', fix };
+  } else if (issuers.length === 0 && admin) {
+    const fix = 'Add the issuer at which operators sign in.';
+    yield {
+      path: ['admin'],
+      atKey: true,
+      message: 'the admin API takes no keys, so it needs an issuer',
+      fix,
+    };
+  }
+  if (!keys) return;
+  const knownRoles = new KnownNames('role', Object.keys(roles));
+  const knownUpstreams = new KnownNames('upstream', Object.keys(upstreams));
+  const knownIssuers = new KnownNames(
+    'issuer',
+    issuers.map(({ issuer }) => issuer),
+  );
+  const holders = new Map<string, string>();
+  for (const [name, key] of Object.entries(keys)) {
+    const at = (...path: (string | number)[]) => ['keys', name, ...path];
+    yield* knownRoles.check(key.role, at('role'));
+    yield* knownUpstreams.check(key.upstreams, at('upstreams'));
+    yield* knownIssuers.check(key.owner && [key.owner.issuer], at('owner', 'issuer'));
+    for (const [index, digest] of key.sha256.entries()) {
+      const holder = holders.getOrInsert(digest, name);
+      if (holder !== name)
+        yield { path: at('sha256', index), message: `the key ${holder} has this digest too` };
+    }
+    if (key.until === undefined || key.until > now + NOTICE) continue;
+    const message = `the key ${name} ${key.until > now ? 'expires' : 'expired'} at ${new Date(key.until).toISOString()}`;
+    yield warning(at('until'), message, 'Set a later until, or remove the key.');
+  }
+}
