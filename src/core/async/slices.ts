@@ -18,7 +18,8 @@ export async function runInSlices<Result>(steps: Steps<Result>): Promise<Result>
     const step = steps.next();
     if (step.done) return step.value;
     if (performance.now() < pauseAt) continue;
-    await sleep(1);
+    // After a step that overran, the pause is longer, so that no request meets two such steps.
+    await sleep(1 + performance.now() - pauseAt);
     pauseAt = performance.now() + SLICE_MS;
   }
 }

@@ -25,7 +25,7 @@ export function compilePolicy(options: PolicyOptions): { policy: Policy; problem
   return { policy, problems: [...problems, ...checkPolicy(options, policy)] };
 }
 
-/** Compiles a policy, a step for each entry and guard. By itself it serves only for one that has been checked. */
+/** Compiles a policy, a step for each entry, guard and rule. By itself it serves only for one that has been checked. */
 export function* compileSteps(options: PolicyOptions, problems: Problem[]): Steps<Policy> {
   const upstreams = new Map<string, CapabilityTables>();
   for (const [name, each] of Object.entries(options.upstreams))
@@ -37,26 +37,25 @@ export function* compileSteps(options: PolicyOptions, problems: Problem[]): Step
   }
 
   const roles = new Map(Object.entries(options.roles));
-  const rules = options.rules.map(({ match, role, deny }, at) => ({
-    match,
-    role,
-    deny,
-    path: ['rules', at],
-  }));
-  const { granting = [], denying = [] } = Object.groupBy(rules, ({ deny }) =>
-    deny ? 'denying' : 'granting',
-  );
-  let maybeGranting: MatchIndex<Rule> | undefined;
   const issuers = linkIssuers(options);
+  const [granting, denying] = [new MatchIndex<Rule>([], false), new MatchIndex<Rule>([], true, issuers)];
+  const grants: Rule[] = [];
+  for (const [at, written] of options.rules.entries()) {
+    const rule = { ...written, path: ['rules', at] };
+    (rule.deny ? denying : granting).add(rule);
+    if (!rule.deny) grants.push(rule);
+    yield;
+  }
+  let maybeGranting: MatchIndex<Rule> | undefined;
   const held = new Set([...roles.values()].flat());
   const canDecide = (approver: string) => approver !== SELF && (held.has(approver) || held.has('*'));
 
   return new Policy(
     {
       roles,
-      granting: new MatchIndex(granting, false),
-      maybeGranting: () => (maybeGranting ??= new MatchIndex(granting, true)),
-      denying: new MatchIndex(denying, true, issuers),
+      granting,
+      maybeGranting: () => (maybeGranting ??= new MatchIndex(grants, true)),
+      denying,
       issuers,
       keys: compileKeys(options),
       upstreams,

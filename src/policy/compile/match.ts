@@ -97,20 +97,26 @@ export class MatchIndex<Item extends { readonly match?: MatchOptions | undefined
   readonly #everyone: Indexed<Item>[] = [];
   readonly #fields = new Map<string, IndexedField<Item>>();
   readonly #narrows: boolean;
+  readonly #linked: LinkedIssuers | undefined;
+  #size = 0;
 
   constructor(items: readonly Item[], narrows: boolean, linked?: LinkedIssuers) {
     this.#narrows = narrows;
-    for (const [order, item] of items.entries()) {
-      const indexed = { item, order, tests: testsOf(item.match ?? {}, narrows, linked) };
-      const [first] = indexed.tests;
-      if (!first) {
-        this.#everyone.push(indexed);
-        continue;
-      }
-      const field = this.#fields.getOrInsert(first.field, { read: first.read, all: [], byValue: new Map() });
-      field.all.push(indexed);
-      for (const value of first.wanted) field.byValue.getOrInsert(value, []).push(indexed);
-    }
+    this.#linked = linked;
+    for (const item of items) this.add(item);
+  }
+
+  add(item: Item): void {
+    const indexed = {
+      item,
+      order: this.#size++,
+      tests: testsOf(item.match ?? {}, this.#narrows, this.#linked),
+    };
+    const [first] = indexed.tests;
+    if (!first) return void this.#everyone.push(indexed);
+    const field = this.#fields.getOrInsert(first.field, { read: first.read, all: [], byValue: new Map() });
+    field.all.push(indexed);
+    for (const value of first.wanted) field.byValue.getOrInsert(value, []).push(indexed);
   }
 
   /** The items that match, in the order in which they were given. */
