@@ -14,6 +14,7 @@ import { createPublicServer } from '../http/listener.ts';
 import { guardOptions } from '../policy/options.ts';
 import type { GuardInput } from '../policy/options.ts';
 import { steadyClock } from '../store/steady-clock.ts';
+import { maskedLog } from '../scan/masked-log.ts';
 import { approvalPolicyOf } from '../supervision/approvals/approval-policy.ts';
 import { Supervisor } from '../supervision/supervisor.ts';
 import { createLogger } from '../telemetry/logger.ts';
@@ -90,12 +91,12 @@ async function assemble(
   const monotonic = options.clock ?? (() => performance.now());
   const services = { clock, monotonic, log, meter: metrics };
   const storeClock = options.clock ?? steadyClock(log);
-  const { keyring, audit, store, journal, reportLoss } = await openStorage(
+  const { keyring, masker, audit, store, journal, reportLoss } = await openStorage(
     config,
     { ...services, storeClock, onAudit },
     stack,
   );
-  const basics = { ...services, keyring };
+  const basics = { ...services, keyring, masker, log: maskedLog(log, masker) };
   const tracer = await startTracing(log);
   stack.defer(() => tracer?.close());
 
@@ -154,6 +155,7 @@ async function assemble(
       return metrics.scrape({
         ...(await supervisor.gauges()),
         auditHealthy: audit.healthy,
+        heldBytes: gate.requests.heldBytes,
         openStreams: new Map(routes.map(({ name }) => [name, streams.get(name) ?? 0])),
         driftedDefinitions: new Map(routes.map(({ name, pins }) => [name, pins?.drifted.length ?? 0])),
       });

@@ -6,6 +6,7 @@ import { generateSecretIfNeeded, keyringOf } from '../config/secret.ts';
 import type { Clock } from '../core/clock.ts';
 import { describeError } from '../core/log.ts';
 import type { Log } from '../core/log.ts';
+import { Masker } from '../scan/masker.ts';
 import { lockDataDir } from '../store/data-lock.ts';
 import { openJournaledStore } from '../store/open.ts';
 import { sqliteFault } from '../store/sqlite-file.ts';
@@ -28,14 +29,16 @@ export async function openStorage(config: Config, services: StorageServices, sta
     stack.defer(lockDataDir(dataDir));
     generateSecretIfNeeded(config, auditFiles(dataDir).length > 0);
     const keyring = keyringOf(config);
-    const audit = await AuditTrail.open(dataDir, config.audit, { ...services, keyring });
+    const masker = new Masker(keyring);
+    const mask = (json: string) => masker.maskJsonText(json);
+    const audit = await AuditTrail.open(dataDir, config.audit, { ...services, keyring, mask });
     stack.defer(() => audit.close());
     const state = await openJournaledStore(
       config.store,
       { ...services, clock: services.storeClock, audit, dataDir },
       stack,
     );
-    return { keyring, audit, ...state };
+    return { keyring, masker, audit, ...state };
   } catch (error) {
     if (!isDiskFault(error)) throw error;
     throw new Error(

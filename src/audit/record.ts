@@ -32,9 +32,9 @@ export interface Draft {
   readonly members: string;
 }
 
-export function draftOf(entry: AuditEntry): Draft {
+export function draftOf(entry: AuditEntry, mask = (json: string) => json): Draft {
   const others = entry.arguments === undefined ? entry : { ...entry, arguments: undefined };
-  return { entry, members: escapeUnsafe(JSON.stringify(others)).slice(1, -1) };
+  return { entry, members: escapeUnsafe(mask(JSON.stringify(others))).slice(1, -1) };
 }
 
 /** Reuses the attempt's text. Quotes inside values are escaped, so only the event's own member is replaced. */

@@ -20,6 +20,8 @@ import type { QueuedRecord } from './write-queue.ts';
 
 export interface TrailServices {
   readonly keyring: Keyring;
+  /** Takes credentials out of a JSON text. */
+  readonly mask?: (json: string) => string;
   readonly clock: Clock;
   readonly log: Log;
   readonly meter: { auditFailure(): void; auditDropped(): void };
@@ -69,16 +71,16 @@ export class AuditTrail implements Audit {
   }
 
   require(entry: AuditEntry): Promise<void> {
-    return new Promise((resolve, reject) => this.#enqueue(draftOf(entry), resolve, reject));
+    return new Promise((resolve, reject) => this.#enqueue(this.#draftOf(entry), resolve, reject));
   }
 
   append(entry: AuditEntry): Promise<void> {
-    return this.#append(draftOf(entry));
+    return this.#append(this.#draftOf(entry));
   }
 
   /** Waiting for an outcome's record costs time, so a promise is given only where `onAudit` is to be awaited. */
   conclude(attempt: AuditEntry, outcome: Outcome): Promise<void> | undefined {
-    const draft = draftOutcome(this.#open.get(attempt.callId ?? '') ?? draftOf(attempt), outcome);
+    const draft = draftOutcome(this.#open.get(attempt.callId ?? '') ?? this.#draftOf(attempt), outcome);
     if (this.#services.onAudit) return this.#append(draft);
     this.#enqueue(draft);
     return undefined;
@@ -102,6 +104,11 @@ export class AuditTrail implements Audit {
     const { unwritten } = this.#queue;
     if (unwritten > 0) throw new Error(`${unwritten} audit records were lost`);
     if (!finished) throw new Error('the last audit records may not have reached the disk');
+  }
+
+  #draftOf(entry: AuditEntry): Draft {
+    const { mask } = this.#services;
+    return draftOf(mask && entry.arguments ? { ...entry, arguments: mask(entry.arguments) } : entry, mask);
   }
 
   #append(draft: Draft): Promise<void> {

@@ -1,5 +1,6 @@
-import { InexactNumber } from './json.ts';
-import type { Json } from './json.ts';
+import type { Steps } from './async/slices.ts';
+import { InexactNumber, isLarge, keysOf } from './json.ts';
+import type { Json, JsonObject } from './json.ts';
 import { sameItems } from './collections/same-items.ts';
 
 /** An object's keys as they came, and in sorted order, each with the text that goes before its value. */
@@ -14,11 +15,53 @@ const PLAIN = /^[ !#-[\]-~]*$/;
 const REMEMBERED = { firstKeys: 256, shapesOfEach: 8, characters: 256, ofOneValue: 16 };
 const shapes = new Map<string | undefined, Shape[]>();
 let mayLearn = 0;
+const prepared = new WeakMap<object, string>();
+const PER_STEP = 512;
 
 /** One text per value: keys sorted, no spaces, every digit kept. Digests are taken over this. */
 export function canonicalJson(value: Json | undefined): string {
   mayLearn = REMEMBERED.ofOneValue;
-  return textOf(value);
+  return (isLarge(value) && prepared.get(value)) || textOf(value);
+}
+
+/** Does the work for a large value in steps, so that `canonicalJson` then has its text at once. */
+export function* prepareCanonicalJson(value: Json | undefined): Steps<void> {
+  if (!isLarge(value) || prepared.has(value)) return;
+  const pieces: string[] = [];
+  yield* writeLarge(value, pieces);
+  prepared.set(value, pieces.join(''));
+}
+
+function* writeLarge(value: JsonObject | Json[], pieces: string[]): Steps<void> {
+  const keys = Array.isArray(value) ? undefined : yield* sorted(keysOf(value));
+  const children = value as Record<string | number, Json>;
+  let parts = [keys ? '{' : '['];
+  let size = 0;
+  for (let at = 0; at < (keys ?? (value as Json[])).length; at++) {
+    const key = keys?.[at];
+    const child = children[key ?? at];
+    const text = isLarge(child) ? '' : textOf(child);
+    parts.push(key === undefined ? (at > 0 ? ',' : '') : labelOf(key, at), text);
+    if (text && (size += 16 + text.length) < 16 * PER_STEP) continue;
+    pieces.push(parts.join(''));
+    [parts, size, mayLearn] = [[], 0, REMEMBERED.ofOneValue];
+    if (isLarge(child)) yield* writeLarge(child, pieces);
+    yield;
+  }
+  pieces.push(parts.join(''), keys ? '}' : ']');
+}
+
+/** A merge sort, since `Array.prototype.sort` cannot be interrupted. */
+function* sorted(keys: readonly string[]): Steps<string[]> {
+  if (keys.length <= 4 * PER_STEP) return keys.toSorted();
+  const half = keys.length >> 1;
+  const [left, right] = [yield* sorted(keys.slice(0, half)), yield* sorted(keys.slice(half))];
+  const all: string[] = [];
+  for (let [l, r] = [0, 0]; all.length < keys.length;) {
+    const isLeft = r === right.length || (l < left.length && (left[l] ?? '') <= (right[r] ?? ''));
+    if (all.push((isLeft ? left[l++] : right[r++]) ?? '') % (4 * PER_STEP) === 0) yield;
+  }
+  return all;
 }
 
 function textOf(value: Json | undefined): string {
@@ -46,8 +89,8 @@ function recall(keys: readonly string[]): Shape | undefined {
 
 function learn(keys: readonly string[]): Shape | undefined {
   if (mayLearn-- <= 0 || keys.join().length > REMEMBERED.characters) return undefined;
-  const sorted = keys.toSorted();
-  const shape = { keys, sorted, labels: sorted.map(labelOf) };
+  const inOrder = keys.toSorted();
+  const shape = { keys, sorted: inOrder, labels: inOrder.map(labelOf) };
   if (shapes.size >= REMEMBERED.firstKeys) shapes.clear();
   shapes.set(keys[0], [shape, ...(shapes.get(keys[0]) ?? [])].slice(0, REMEMBERED.shapesOfEach));
   return shape;

@@ -38,5 +38,7 @@ export class Refusal {
   }
 }
 
-export const invalidAnswer = (what: string) =>
-  new Refusal('upstream_invalid_answer', `the server's answer ${what}.`);
+export const INTERNAL_ERROR = new Refusal('internal_error', 'the gateway failed.');
+
+export const invalidAnswer = (what: string, detail?: string) =>
+  new Refusal('upstream_invalid_answer', `the server's answer ${what}.`, { detail });

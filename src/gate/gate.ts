@@ -1,14 +1,17 @@
 import { randomUUID } from 'node:crypto';
+import type { Steps } from '../core/async/slices.ts';
 import { describeError } from '../core/log.ts';
-import { Refusal } from '../core/refusal.ts';
+import { INTERNAL_ERROR, Refusal } from '../core/refusal.ts';
 import type { Token } from '../identity/tokens.ts';
 import { NO_INTENT } from '../mcp/methods.ts';
+import type { Requirement } from '../policy/compile/capability-table.ts';
 import type { AuthorizedCall } from '../policy/evaluate/evaluate.ts';
 import type { Obligations } from '../policy/evaluate/obligations.ts';
 import { authorizeRequest, callOf, evaluateRequest } from './authorize/authorize.ts';
 import { chargeCall } from './charge/charge.ts';
 import { credentialsFor, Forwarder } from './forward/forwarder.ts';
 import { CallerLimits } from './limits/caller-limits.ts';
+import { finishReading } from './receive/arguments.ts';
 import { receive } from './receive/receive.ts';
 import { joinRun } from './receive/session.ts';
 import { DecisionRecorder } from './record/decision-recorder.ts';
@@ -26,7 +29,6 @@ const FOREIGN_ORIGIN = new Refusal(
   'origin_denied',
   "requests from this origin are refused until the gateway's allowedOrigins lists it.",
 );
-const INTERNAL_ERROR = new Refusal('internal_error', 'the gateway failed.');
 
 /**
  * The path of a request, from top to bottom. Each stage gives what the next one needs, or a `Refusal`. The
@@ -86,17 +88,27 @@ export class Gate {
     const unwelcome = (await joinRun(request, this.#seals, this.#services)) ?? this.requests.add(request);
     if (unwelcome) return unwelcome;
 
+    const authorized = await request.context.lease.run(this.#authorize(request));
+    if (authorized instanceof Refusal) return authorized;
+    const { requirements, outbound } = authorized;
     const { context } = request;
-    const requirements = authorizeRequest(context, context.intent.capabilities);
-    if (requirements instanceof Refusal) return requirements;
-    const outbound = unseal(context, this.#seals);
-    if (outbound instanceof Refusal) return outbound;
     const obligations = await evaluateRequest(context, requirements, outbound, this.#services);
     if (obligations instanceof Refusal) return obligations;
     request.authorized(outbound);
 
     const call = callOf(context, requirements);
     return call ? this.#call(request, outbound, call, obligations) : this.#pass(request, outbound);
+  }
+
+  /** Work that grows with the message is done in steps, between other callers' requests. */
+  *#authorize(
+    request: InFlightRequest,
+  ): Steps<{ requirements: Requirement[]; outbound: Outbound } | Refusal> {
+    const requirements = yield* authorizeRequest(request.context);
+    if (requirements instanceof Refusal) return requirements;
+    const outbound =
+      (yield* finishReading(request, this.#services.masker)) ?? (yield* unseal(request.context, this.#seals));
+    return outbound instanceof Refusal ? outbound : { requirements, outbound };
   }
 
   /** A call: approval and budgets; the audit record; forward. What was spent goes back if it is not forwarded. */

@@ -42,6 +42,9 @@ export const limitOptions = z.strictObject({
   requestsInFlight: integer(1).default(1000).describe('Per principal and replica.'),
   streams: integer(1).default(1000).describe('Open GET and listen streams, per principal and replica.'),
   memory: size.prefault('256MiB').describe('Requests and answers held at once, per principal and replica.'),
+  totalMemory: size
+    .optional()
+    .describe("The same for all callers together. Default: a quarter of the process's memory limit."),
   denialsPerMinute: integer(1)
     .default(1000)
     .describe("Beyond this, a principal's denials are recorded as counts."),

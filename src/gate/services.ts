@@ -5,6 +5,7 @@ import type { Keyring } from '../core/keyring.ts';
 import type { Log } from '../core/log.ts';
 import type { Principal } from '../core/principal.ts';
 import type { Reason } from '../core/reasons.ts';
+import type { Masker } from '../scan/masker.ts';
 import type { Supervision } from '../supervision/supervision.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
 import type { Tracer } from '../telemetry/tracing.ts';
@@ -33,6 +34,7 @@ export interface GateServices {
   readonly metrics: Metrics;
   readonly tracer: Tracer | undefined;
   readonly keyring: Keyring;
+  readonly masker: Masker;
   readonly clock: Clock;
   readonly monotonic: Monotonic;
   readonly log: Log;

@@ -44,7 +44,7 @@ export class HttpReply implements Reply {
   }
 
   get unread(): number {
-    return this.#response.writableLength;
+    return this.#queued.reduce((sum, { length }) => sum + length, this.#response.writableLength);
   }
 
   onClose(listener: () => void): void {
@@ -80,6 +80,10 @@ export class HttpReply implements Reply {
     this.events++;
     this.#queued.push(formatEvent(event));
     this.#planFlush();
+  }
+
+  drop(): void {
+    this.#response.destroy();
   }
 
   pace(source: Pausable): void {

@@ -1,7 +1,7 @@
 import { foldKey } from '../core/text/fold.ts';
-import { isObject } from '../core/json.ts';
-import type { Json, JsonObject } from '../core/json.ts';
-import { LISTS, META } from './vocabulary.ts';
+import { isObject, keysOf } from '../core/json.ts';
+import type { JsonObject } from '../core/json.ts';
+import { META } from './vocabulary.ts';
 
 /** The keys that the gate reads in one object, each with those that it reads below it. */
 class Level {
@@ -29,22 +29,11 @@ const PARAMS = new Level(
   },
 );
 
-const ANSWER = new Level(['jsonrpc', 'id', 'method', 'error'], {
-  params: new Level(['uri', 'taskId']),
-  result: new Level([
-    ...LISTS.map(({ member }) => member),
-    'contents',
-    'capabilities',
-    'instructions',
-    'cacheScope',
-  ]),
-});
-
 const MAX_KEYS = 256;
 
 /** Why some server could find a value in `params` that the gate does not, if it could. */
 export function ambiguityIn(object: JsonObject, level = PARAMS): string | undefined {
-  const keys = Object.keys(object);
+  const keys = keysOf(object);
   if (keys.length > MAX_KEYS)
     return `an object in params, other than arguments, has more than ${MAX_KEYS} keys.`;
   let others: Set<string> | undefined;
@@ -61,15 +50,4 @@ export function ambiguityIn(object: JsonObject, level = PARAMS): string | undefi
     if (level === PARAMS) (others ??= new Set()).add(folded);
   }
   return undefined;
-}
-
-/** Whether some client could find a member in a server's message that the filters do not. */
-export const isAmbiguousAnswer = (message: JsonObject) => ambiguityIn(message, ANSWER) !== undefined;
-
-/** A JavaScript server that copies such a member makes it a prototype, and then finds keys that nobody checked. */
-export function hasPrototypeKey(value: Json | undefined): boolean {
-  if (Array.isArray(value)) return value.some(hasPrototypeKey);
-  if (!isObject(value)) return false;
-  for (const key in value) if (key === '__proto__' || hasPrototypeKey(value[key])) return true;
-  return false;
 }

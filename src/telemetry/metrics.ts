@@ -11,6 +11,7 @@ export interface Readings {
   readonly openStreams: ReadonlyMap<string, number>;
   readonly driftedDefinitions: ReadonlyMap<string, number>;
   readonly auditHealthy: boolean;
+  readonly heldBytes: number;
   readonly openRuns: number;
   readonly pendingApprovals: number;
   readonly controls: number;
@@ -70,6 +71,10 @@ export class Metrics {
   readonly #openStreams = this.#gauge('open_streams', 'Event streams open on this replica.', 'upstream');
   readonly #processes = this.#gauge('processes', "A command's processes on this replica.", 'upstream');
   readonly #drift = this.#gauge('drifted_definitions', 'Definitions unlike their pins.', 'upstream');
+  readonly #heldBytes = this.#gauge(
+    'held_bytes',
+    'What requests and answers count against limits.totalMemory.',
+  );
   readonly #auditHealthy = this.#gauge('audit_healthy', '0 while the audit trail cannot be written.');
   readonly #reloadFailed = this.#gauge('config_reload_failed', '1 while the files on disk are not in force.');
   readonly #openRuns = this.#gauge('open_runs', 'Open runs, on all replicas.');
@@ -90,6 +95,7 @@ export class Metrics {
       gauge.reset();
       for (const [upstream, figure] of figures) gauge.set({ upstream }, figure);
     }
+    this.#heldBytes.set(readings.heldBytes);
     this.#auditHealthy.set(Number(readings.auditHealthy));
     this.#openRuns.set(readings.openRuns);
     this.#pendingApprovals.set(readings.pendingApprovals);

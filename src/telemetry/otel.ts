@@ -122,7 +122,7 @@ function spanOf(span: Span, meta: Json | undefined): CallSpan {
         edits.remove(['params', '_meta', 'tracestate']);
         for (const [name, value] of Object.entries(carrier)) edits.set(['params', '_meta', name], value);
       }
-      return Buffer.from(edits.applyTo(body.toString()));
+      return edits.applyTo(body);
     },
     end,
     refuse(reason) {

@@ -1,4 +1,5 @@
 import type { IncomingHttpHeaders } from 'node:http';
+import type { Steps } from '../core/async/slices.ts';
 import type { Capability } from '../core/capability.ts';
 import type { Log } from '../core/log.ts';
 import type { Principal } from '../core/principal.ts';
@@ -17,7 +18,7 @@ export interface CallSpan {
   /** The trace context for the upstream: names and values in turn. */
   readonly headers: readonly string[];
   /** The call's body with the same context in `params._meta`, where the conventions for MCP carry it. */
-  withContext(body: Buffer): Buffer;
+  withContext(body: Buffer): Steps<Buffer>;
   /** `code` is that of the upstream's JSON-RPC error. */
   end(failure: string | undefined, code?: number): void;
   refuse(reason: Reason): void;

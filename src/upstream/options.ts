@@ -6,6 +6,8 @@ import type { Problem } from '../core/problem.ts';
 import { commandProblem } from './transports/stdio/checks.ts';
 import type { OwnFiles } from './transports/stdio/checks.ts';
 import { commandOf, commandShape } from './transports/stdio/options.ts';
+import { MIN_MASKED_LENGTH, secretsIn } from '../core/secrets.ts';
+import type { NamedSecret } from '../core/secrets.ts';
 
 export const headerValue = text.regex(/^[ -~]+$/, 'a header value is one line of ASCII');
 
@@ -105,6 +107,9 @@ export const connectionShape = {
   ...commandShape,
   auth: auth.prefault({}),
   tls: tls.optional().describe('For an https url. Read each with ${file:path}.'),
+  mask: listOf(text)
+    .default([])
+    .describe('Further names of headers, env variables and query values that hold a credential.'),
   identity: z.boolean().default(false).describe('Send the signed principal in Gatehouse-Identity.'),
 };
 
@@ -133,7 +138,15 @@ export function serverProblems(
       fix: key === 'auth' ? 'Give a command its credentials under env.' : 'Remove it.',
     }));
   const problem = command && commandProblem({ ...command, name, folder }, own);
-  return problem ? [...misplaced, problem] : misplaced;
+  const unmasked = configuredSecrets(options)
+    .filter(({ spellings: [value = ''] }) => value.length < MIN_MASKED_LENGTH)
+    .map(({ name: key }) => ({
+      path: [],
+      message: `${key} has under ${MIN_MASKED_LENGTH} characters, so it is not masked where the server repeats it`,
+      fix: 'Use a longer credential.',
+      warning: true,
+    }));
+  return [...misplaced, ...(problem ? [problem] : []), ...unmasked];
 }
 
 export type ServerOptions = z.output<z.ZodObject<typeof connectionShape>>;
@@ -142,3 +155,16 @@ export type ConnectionOptions = ServerOptions & { readonly url: string };
 export type OAuthClientOptions = z.output<typeof clientCredentials>;
 export type TokenExchangeOptions = z.output<typeof tokenExchange>;
 export type PerCallerOptions = z.output<typeof perCaller>;
+
+/** The credentials that are written in an upstream's settings. */
+export function configuredSecrets({ url, auth, env = {}, command = [], mask }: ServerOptions): NamedSecret[] {
+  const { headers, bearer, clientCredentials: own, tokenExchange: exchange } = auth;
+  const named = [
+    ...Object.entries({ ...headers, ...env }),
+    ...[url, ...command].map((each) => ['url', each]),
+    ['bearer', bearer],
+    ['clientSecret', own?.clientSecret],
+    ['clientSecret', exchange?.clientSecret],
+  ];
+  return named.flatMap(([name = '', value]) => (value ? secretsIn(name, value, [...mask, 'bearer']) : []));
+}

@@ -12,6 +12,8 @@ import type {
 } from './credentials/credentials.ts';
 import { IdentityHeader } from './credentials/identity-header.ts';
 import type { Lister } from './listing.ts';
+import { headerMasking } from './credentials/masking.ts';
+import { configuredSecrets } from './options.ts';
 import type { ServerOptions } from './options.ts';
 import { PerCaller } from './credentials/per-caller.ts';
 import { TokenExchange } from './credentials/token-exchange.ts';
@@ -35,6 +37,7 @@ export class Upstream {
   readonly #callers: CallerCredentials | undefined;
   readonly #onlyPerCaller: boolean;
   readonly #identityHeader: IdentityHeader | undefined;
+  readonly #masked: (headers: HeaderList) => HeaderList;
   readonly name: string;
   readonly options: ServerOptions;
   readonly services: UpstreamServices;
@@ -46,9 +49,15 @@ export class Upstream {
     const { auth, identity } = options;
     this.identity = identityOf(options);
 
+    const { masker } = services;
+    for (const { spellings } of configuredSecrets(options))
+      for (const value of spellings) masker?.addConfigured(value);
+    this.#masked = masker ? headerMasking(masker, [auth.perCaller?.header ?? '']) : (headers) => headers;
+
     const fixed = Object.entries(auth.headers);
     const without = (header: string) => fixed.filter(([each]) => each.toLowerCase() !== header);
-    const headersWith = (header: string, value: string) => [...without(header).flat(), header, value];
+    const headersWith = (header: string, value: string) =>
+      this.#masked([...without(header).flat(), header, value]);
     const context = { ...services, upstream: name, headersWith };
     const headers = auth.bearer ? headersWith('authorization', `Bearer ${auth.bearer}`) : fixed.flat();
     this.#service = auth.clientCredentials
@@ -122,9 +131,8 @@ export class Upstream {
   }
 
   #withIdentity(principal: Principal, found: HeaderList | Refusal): HeaderList | Refusal {
-    return this.#identityHeader && !(found instanceof Refusal)
-      ? this.#identityHeader.addTo(found, principal)
-      : found;
+    if (found instanceof Refusal) return found;
+    return this.#masked(this.#identityHeader?.addTo(found, principal) ?? found);
   }
 
   /** No token stands behind a request of the gateway's own, so its identity header grants nothing. */

@@ -13,6 +13,7 @@ import { compileFlags } from '../policy/compile/compile.ts';
 import { guardOptions } from '../policy/options.ts';
 import type { GuardInput } from '../policy/options.ts';
 import type { Policy } from '../policy/policy.ts';
+import { Masker } from '../scan/masker.ts';
 import { approvalPolicyOf } from '../supervision/approvals/approval-policy.ts';
 import { supervisionShape } from '../supervision/options.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
@@ -97,6 +98,7 @@ export async function openGate(
   });
 
   const gate = new Gate({
+    masker: new Masker(services.keyring),
     ...services,
     settings: () => settings,
     supervision: supervisor,

@@ -5,6 +5,7 @@ import { createParser } from 'eventsource-parser';
 import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { loadConfig } from '../../src/config/load.ts';
+import { runAtOnce } from '../../src/core/async/slices.ts';
 import { canonicalJson } from '../../src/core/canonical-json.ts';
 import { Refusal } from '../../src/core/refusal.ts';
 import { filterMessage } from '../../src/gate/filter/filter.ts';
@@ -130,7 +131,7 @@ describe('the JSON reader', () => {
         if (!remove) parent[path.at(-1)] = 'new';
         else if (Array.isArray(parent)) parent.splice(path.at(-1), 1);
         else delete parent[path.at(-1)];
-        expect(JSON.parse(edits.applyTo(text))).toEqual(expected);
+        expect(JSON.parse(runAtOnce(edits.applyTo(Buffer.from(text))))).toEqual(expected);
       },
       1000,
     ));
@@ -143,7 +144,7 @@ describe('the JSON reader', () => {
     await holds(
       [damaged(messages)],
       (text) => {
-        const ours = readMessage(Buffer.from(text), { depth: 64, values: 1000 });
+        const ours = runAtOnce(readMessage(Buffer.from(text), { depth: 64, values: 1000 }));
         const theirs = orNothing(() => JSONRPCMessageSchema.parse(JSON.parse(text)));
         if (ours.refusal) expect(ours.refusal).toBeInstanceOf(Refusal);
         else
@@ -278,10 +279,10 @@ describe('the SSE relay', () => {
           .map((line) => `data:${line}${end}`)
           .join('')}${end}`;
         const relayed = split(text, at).map((event) =>
-          formatEvent({ ...event, data: filterMessage(event.data, reader)?.bytes }),
+          formatEvent({ ...event, data: runAtOnce(filterMessage(event.data, reader)).bytes }),
         );
         const shown = asClientsRead(Buffer.concat(relayed).toString()).events.flatMap(
-          ({ data }) => JSON.parse(data).result?.tools ?? [],
+          ({ data }) => orNothing(() => JSON.parse(data))?.result?.tools ?? [],
         );
         expect(shown.map(({ name }) => name)).not.toContain('delete_case');
       },

@@ -2,6 +2,7 @@ import * as fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { configSchema } from '../../src/config/schema.ts';
 import { readingsOfClaim } from '../../src/core/claim-path.ts';
+import { runAtOnce } from '../../src/core/async/slices.ts';
 import { Refusal } from '../../src/core/refusal.ts';
 import { filterMessage } from '../../src/gate/filter/filter.ts';
 import { authorize } from '../../src/policy/evaluate/authorize.ts';
@@ -128,7 +129,7 @@ test('a capability is listed exactly when the permission check lets it be called
         id: 1,
         result: { [member]: offered.map((name) => ({ [nameMember]: name })) },
       };
-      const { bytes } = filterMessage(Buffer.from(JSON.stringify(answer)), { access, route: {} });
+      const { bytes } = runAtOnce(filterMessage(Buffer.from(JSON.stringify(answer)), { access, route: {} }));
       expect(JSON.parse(bytes).result[member].map((each) => each[nameMember])).toEqual(
         offered.filter((name) => permitted(access, kind, name)),
       );

@@ -5,7 +5,13 @@ import type { ServerOptions } from '../../upstream/options.ts';
 export function withUrl(connection: ServerOptions, url: string): ServerOptions {
   if (new URL(url).origin === URL.parse(connection.url ?? '')?.origin) return { ...connection, url };
   const ca = url.startsWith('https:') ? connection.tls?.ca : undefined;
-  return { url, auth: connectionShape.auth.parse({}), identity: false, tls: ca ? { ca } : undefined };
+  return {
+    url,
+    auth: connectionShape.auth.parse({}),
+    mask: [],
+    identity: false,
+    tls: ca ? { ca } : undefined,
+  };
 }
 
 export function withToken(connection: ServerOptions, bearer: string): ServerOptions {

@@ -1,13 +1,13 @@
-import type { Capability } from '../../core/capability.ts';
+import type { Steps } from '../../core/async/slices.ts';
 import { isObject, valueAt } from '../../core/json.ts';
 import { Refusal } from '../../core/refusal.ts';
 import type { Requirement } from '../../policy/compile/capability-table.ts';
-import { authorize } from '../../policy/evaluate/authorize.ts';
+import { authorizeInSteps } from '../../policy/evaluate/authorize.ts';
 import { checkSoFar, evaluate, needsMarks, NO_MARKS } from '../../policy/evaluate/evaluate.ts';
 import type { AuthorizedCall } from '../../policy/evaluate/evaluate.ts';
 import type { Obligations } from '../../policy/evaluate/obligations.ts';
 import { argumentsOf } from '../request/context.ts';
-import type { CallerOnRoute, RequestContext } from '../request/context.ts';
+import type { RequestContext } from '../request/context.ts';
 import type { Outbound } from '../seals/unseal.ts';
 import type { GateServices } from '../services.ts';
 import { checkResource } from './resources.ts';
@@ -21,11 +21,8 @@ export const NO_OBLIGATIONS: Obligations = {
 };
 
 /** Permission and guards, scopes and pinned definitions. */
-export function authorizeRequest(
-  { access, route }: CallerOnRoute,
-  capabilities: readonly Capability[],
-): Requirement[] | Refusal {
-  return authorize(access, capabilities, route.pins);
+export function authorizeRequest({ access, route, intent }: RequestContext): Steps<Requirement[] | Refusal> {
+  return authorizeInSteps(access, intent.capabilities, route.pins);
 }
 
 /** The call that a request makes, if it makes one. */
@@ -46,23 +43,39 @@ export function callOf(
 export function evaluateRequest(
   context: RequestContext,
   requirements: readonly Requirement[],
-  { taskTools }: Outbound,
+  outbound: Outbound,
   { supervision }: GateServices,
 ): Obligations | Refusal | Promise<Obligations | Refusal> {
-  const tasks = taskTools.length > 0 && authorizeRequest(context, taskTools);
-  if (tasks instanceof Refusal) return tasks;
-  const { access, intent } = context;
+  const { access, lease } = context;
   const call = callOf(context, requirements);
-  if (!call)
-    return checkNamed(context, requirements) ?? (intent.method.drives && access.halted()) ?? NO_OBLIGATIONS;
-  if (!needsMarks(call)) return evaluate(call, NO_MARKS);
-  return supervision
-    .marksOf(access.principal)
-    .then((marks) => (marks instanceof Refusal ? marks : evaluate(call, marks)));
+  const decide = (marks: ReadonlySet<string> | Refusal) =>
+    marks instanceof Refusal
+      ? marks
+      : lease.run(evaluateInSteps(context, requirements, outbound, call, marks));
+  return call && needsMarks(call) ? supervision.marksOf(access.principal).then(decide) : decide(NO_MARKS);
+}
+
+function* evaluateInSteps(
+  context: RequestContext,
+  requirements: readonly Requirement[],
+  { taskTools }: Outbound,
+  call: AuthorizedCall | undefined,
+  marks: ReadonlySet<string>,
+): Steps<Obligations | Refusal> {
+  const { access, route, intent } = context;
+  const tasks = taskTools.length > 0 && (yield* authorizeInSteps(access, taskTools, route.pins));
+  if (tasks instanceof Refusal) return tasks;
+  if (call) return evaluate(call, marks);
+  return (
+    (yield* checkNamed(context, requirements)) ?? (intent.method.drives && access.halted()) ?? NO_OBLIGATIONS
+  );
 }
 
 /** The argument rules of each capability that a message subscribes to or completes. */
-function checkNamed(context: RequestContext, requirements: readonly Requirement[]): Refusal | undefined {
+function* checkNamed(
+  context: RequestContext,
+  requirements: readonly Requirement[],
+): Steps<Refusal | undefined> {
   const { access, intent, message } = context;
   const given = valueAt(message?.params, ['context', 'arguments']);
   for (const [at, capability] of intent.capabilities.entries()) {
@@ -72,6 +85,7 @@ function checkNamed(context: RequestContext, requirements: readonly Requirement[
         ? checkResource(context, capability.name, 'watch')
         : requirement && isObject(given) && checkSoFar({ access, capability, requirement, args: given });
     if (refusal) return refusal;
+    yield;
   }
   return undefined;
 }

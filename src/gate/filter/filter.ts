@@ -1,19 +1,24 @@
+import type { Steps } from '../../core/async/slices.ts';
 import { isObject, valueAt } from '../../core/json.ts';
 import type { Json, JsonObject } from '../../core/json.ts';
-import { isAmbiguousAnswer } from '../../mcp/ambiguous-keys.ts';
 import { JsonEdits } from '../../mcp/json/edit.ts';
-import { parseJson } from '../../mcp/json/read.ts';
+import { EACH_ITEM, locate } from '../../mcp/json/locate.ts';
+import { OPEN_ARRAY } from '../../mcp/json/scan.ts';
+import { select } from '../../mcp/json/select.ts';
+import type { SelectFault } from '../../mcp/json/select.ts';
 import { isRequestId } from '../../mcp/message.ts';
+import type { RequestId } from '../../mcp/message.ts';
 import { filterResult } from './result.ts';
 import { sealRelatedTask, sealTask } from './filtering.ts';
 import type { Filtering, Recipient } from './filtering.ts';
+import { ANSWER, PINNED_ANSWER } from './selection.ts';
 import { asksForUrl, URL_DENIED, withholdUrl } from './url-elicitation.ts';
 import { checkResource } from '../authorize/resources.ts';
 
 export interface Filtered {
   /** Absent if the caller is not to get the message at all. */
   readonly bytes: Buffer | undefined;
-  /** Set if the message answers a request. `result` is the upstream's own. */
+  /** Set if the message answers a request. `result` holds what the filters have read of the upstream's. */
   readonly answer:
     | {
         readonly id: Json | undefined;
@@ -24,46 +29,64 @@ export interface Filtered {
     | undefined;
 }
 
-/** An answer's size says little about the memory that it takes once it is parsed and edited. */
-const MAX_DEPTH = 1000;
-const MAX_VALUES = 4_000_000;
+/** Why an upstream's message cannot be passed on. It follows "is", and quotes nothing. */
+export type AnswerFault = SelectFault | 'not JSON-RPC';
+
+const BOM = Buffer.from('\uFEFF');
+const MAX_BATCH = 10_000;
+
+/** The one message in a body or an event, or those of a batch, which the revision 2025-03-26 allows. */
+export function* messagesIn(given: Buffer): Steps<Buffer[] | AnswerFault> {
+  const bytes =
+    given[0] === BOM[0] && BOM.equals(given.subarray(0, BOM.length)) ? given.subarray(BOM.length) : given;
+  if (bytes.find((byte, at) => byte > 0x20 || at > 100) !== OPEN_ARRAY) return [bytes];
+  const located = yield* locate(bytes, [EACH_ITEM], { maxDepth: MAX_BATCH, limit: MAX_BATCH + 1 });
+  if (typeof located === 'string') return located;
+  return located.spans.length > MAX_BATCH
+    ? 'too large'
+    : located.spans.map(({ start, end }) => bytes.subarray(start, end));
+}
+
+/** Some servers answer the id `7` as `"7"`, and the official clients take that. */
+export const isAnswerTo = (id: Json | undefined, requestId: RequestId | undefined) =>
+  requestId !== undefined && (id === requestId || (typeof requestId === 'number' && id === `${requestId}`));
 
 /**
- * One message from an upstream, as this caller may see it, or `undefined` if it cannot be understood.
+ * One message from an upstream, as this caller may see it.
  * Its shape decides, not the request that it seems to answer: a replay or a reused id can put any
  * message on any stream.
  */
-export function filterMessage(bytes: Buffer, recipient: Recipient): Filtered | undefined {
-  const text = bytes.toString();
-  const parsed = parseJson(text, MAX_DEPTH, MAX_VALUES);
-  const message = typeof parsed === 'string' ? undefined : parsed.value;
-  if (!isObject(message) || message.jsonrpc !== '2.0' || isAmbiguousAnswer(message)) return undefined;
+export function* filterMessage(bytes: Buffer, recipient: Recipient): Steps<Filtered | AnswerFault> {
+  const selected = yield* select(bytes, recipient.route.pins ? PINNED_ANSWER : ANSWER);
+  if (typeof selected === 'string') return selected;
+  const message = selected.value;
+  if (!isObject(message) || message.jsonrpc !== '2.0') return 'not JSON-RPC';
 
   const { id, method, result, error } = message;
   const parts =
     Number(method !== undefined) +
     Number(result !== undefined) +
     Number(error !== undefined && error !== null);
-  if (parts !== 1 || (result !== undefined && !isObject(result))) return undefined;
+  if (parts !== 1 || (result !== undefined && !isObject(result)))
+    return parts > 1 ? 'ambiguous' : 'not JSON-RPC';
 
   const edits = new JsonEdits();
-  const edited = () => (edits.empty ? bytes : Buffer.from(edits.applyTo(text)));
   const withheld = asksForUrl(message) && !recipient.route.upstream.tellsCallersApart;
   if (method !== undefined) {
     const passes = filterFromServer(message, { recipient, call: recipient.call, edits });
     if (withheld) withholdUrl(message, edits);
-    return { bytes: passes ? edited() : undefined, answer: undefined };
+    return { bytes: passes ? yield* edits.applyTo(bytes) : undefined, answer: undefined };
   }
   if (withheld) {
     withholdUrl(message, edits);
-    return { bytes: edited(), answer: { id, failure: URL_DENIED } };
+    return { bytes: yield* edits.applyTo(bytes), answer: { id, failure: URL_DENIED } };
   }
-  const call = id === recipient.call?.requestId ? recipient.call : undefined;
-  if (result && !filterResult(result, { recipient, call, edits })) return undefined;
+  const call = isAnswerTo(id, recipient.call?.requestId) ? recipient.call : undefined;
+  if (result && !(yield* filterResult(result, { recipient, call, edits }))) return 'ambiguous';
   const failure = result ? (result.isError === true ? 'tool_error' : undefined) : 'upstream_error';
   const code = valueAt(error, ['code']);
   return {
-    bytes: edited(),
+    bytes: yield* edits.applyTo(bytes),
     answer: { id, failure, result, code: typeof code === 'number' ? code : undefined },
   };
 }

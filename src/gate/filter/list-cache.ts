@@ -1,11 +1,12 @@
 import { LRUCache } from 'lru-cache';
+import type { Steps } from '../../core/async/slices.ts';
 import { valueAt } from '../../core/json.ts';
 import type { JsonObject } from '../../core/json.ts';
-import { childrenOf, skipSpace } from '../../mcp/json/scan.ts';
+import { locate } from '../../mcp/json/locate.ts';
 import type { Message } from '../../mcp/message.ts';
 import { LISTS } from '../../mcp/vocabulary.ts';
 import { filterMessage } from './filter.ts';
-import type { Filtered } from './filter.ts';
+import type { AnswerFault, Filtered } from './filter.ts';
 import { RELATED_TASK } from './filtering.ts';
 import type { Recipient } from './filtering.ts';
 import { viewsOf } from '../request/context.ts';
@@ -14,14 +15,7 @@ import { viewsOf } from '../request/context.ts';
 type AroundId = readonly [before: Buffer, after: Buffer];
 
 const LIST_METHODS = new Set(LISTS.map(({ method }) => method));
-const LIST_MEMBERS = new Set([
-  ...LISTS.map(({ member }) => member),
-  'nextCursor',
-  'resultType',
-  'ttlMs',
-  'cacheScope',
-  '_meta',
-]);
+const LIST_MEMBERS = new Set([...LISTS.map(({ member }) => member), 'resultType', 'cacheScope', '_meta']);
 /** A shorter list is filtered about as fast as it is looked up. */
 const MIN_BYTES = 2048;
 
@@ -33,9 +27,9 @@ export class ListCache {
   });
 
   /** As `filterMessage`, for a message on the stream of `request`. */
-  filter(bytes: Buffer, recipient: Recipient, request: Message | undefined): Filtered | undefined {
+  *filter(bytes: Buffer, recipient: Recipient, request: Message | undefined): Steps<Filtered | AnswerFault> {
     if (bytes.length < MIN_BYTES || !request?.method || !LIST_METHODS.has(request.method))
-      return filterMessage(bytes, recipient);
+      return yield* filterMessage(bytes, recipient);
     const id = Buffer.from(JSON.stringify(request.id));
     const key = [recipient.route.name, request.method, bytes.length - id.length, ...viewsOf(recipient)].join(
       ' ',
@@ -48,9 +42,14 @@ export class ListCache {
         answer: { id: request.id, failure: undefined },
       };
     }
-    const filtered = filterMessage(bytes, recipient);
-    if (filtered?.bytes && filtered.answer?.id === request.id && isPlainList(filtered.answer?.result)) {
-      this.#lists.set(key, { given: splitAtId(bytes), shown: splitAtId(filtered.bytes) });
+    const filtered = yield* filterMessage(bytes, recipient);
+    if (
+      typeof filtered === 'object' &&
+      filtered.bytes &&
+      filtered.answer?.id === request.id &&
+      isPlainList(filtered.answer?.result)
+    ) {
+      this.#lists.set(key, { given: yield* splitAtId(bytes), shown: yield* splitAtId(filtered.bytes) });
     }
     return filtered;
   }
@@ -75,10 +74,8 @@ function isMadeOf(bytes: Buffer, [before, after]: AroundId, id: Buffer): boolean
 }
 
 /** The parts are copies, so that they hold on to no socket's buffer. */
-function splitAtId(bytes: Buffer): AroundId {
-  // Read as Latin-1, the text keeps its structure, and its offsets are those of the bytes.
-  const text = bytes.toString('latin1');
-  const { valueStart = 0, end = 0 } =
-    childrenOf(text, skipSpace(text, 0)).find(({ key }) => key === 'id') ?? {};
-  return [Buffer.from(bytes.subarray(0, valueStart)), Buffer.from(bytes.subarray(end))];
+function* splitAtId(bytes: Buffer): Steps<AroundId> {
+  const located = yield* locate(bytes, ['id']);
+  const [{ start, end } = { start: 0, end: 0 }] = typeof located === 'string' ? [] : located.spans;
+  return [Buffer.from(bytes.subarray(0, start)), Buffer.from(bytes.subarray(end))];
 }

@@ -1,3 +1,4 @@
+import type { Steps } from '../../core/async/slices.ts';
 import { isObject, valueAt } from '../../core/json.ts';
 import type { JsonObject } from '../../core/json.ts';
 import { Refusal } from '../../core/refusal.ts';
@@ -10,9 +11,7 @@ import { checkResource } from '../authorize/resources.ts';
 import { subjectOf } from '../seals/seals.ts';
 
 /** Returns false if the result cannot be made safe to show. */
-type MemberFilter = (result: JsonObject, filtering: Filtering) => boolean | void;
-
-const MAX_ITEMS = 100_000;
+type MemberFilter = (result: JsonObject, filtering: Filtering) => boolean | void | Steps<boolean>;
 
 /** What is done about each member of a result. Any other stays as it is. */
 const MEMBERS = new Map<string, MemberFilter>([
@@ -38,8 +37,11 @@ const MEMBERS = new Map<string, MemberFilter>([
   ['_meta', (result, filtering) => sealRelatedTask(result, 'result', filtering)],
 ]);
 
-export function filterResult(result: JsonObject, filtering: Filtering): boolean {
-  for (const member in result) if (MEMBERS.get(member)?.(result, filtering) === false) return false;
+export function* filterResult(result: JsonObject, filtering: Filtering): Steps<boolean> {
+  for (const member in result) {
+    const verdict = MEMBERS.get(member)?.(result, filtering);
+    if ((typeof verdict === 'object' ? yield* verdict : verdict) === false) return false;
+  }
   return true;
 }
 
@@ -47,11 +49,11 @@ function keepItems(
   member: string,
   shown: (item: JsonObject, filtering: Filtering, at: number) => boolean,
 ): MemberFilter {
-  return ({ [member]: items }, filtering) => {
+  return function* ({ [member]: items }, filtering) {
     if (!Array.isArray(items)) return !isObject(items);
-    if (items.length > MAX_ITEMS) return false;
     for (const [at, item] of items.entries()) {
       if (!isObject(item) || !shown(item, filtering, at)) filtering.edits.remove(['result', member, at]);
+      yield;
     }
     return true;
   };

@@ -1,5 +1,6 @@
 import { Refusal } from '../../core/refusal.ts';
 import { encodeHeaderValue } from '../../mcp/eras.ts';
+import { PIECE_SIZE } from '../../mcp/json/read-large.ts';
 import type { HeaderList } from '../../upstream/upstream.ts';
 import { ListCache } from '../filter/list-cache.ts';
 import type { Attempt, DecisionRecorder } from '../record/decision-recorder.ts';
@@ -32,7 +33,7 @@ export class Forwarder {
 
   constructor(seals: Seals, recorder: DecisionRecorder, services: GateServices) {
     this.#recorder = recorder;
-    this.#parts = { seals, lists: new ListCache(), services };
+    this.#parts = { seals, lists: new ListCache(), recorder, services };
   }
 
   /**
@@ -41,10 +42,15 @@ export class Forwarder {
    */
   async forward(
     request: InFlightRequest,
-    { body, resumes, taskId }: Outbound,
+    { body: unsealed, resumes, taskId }: Outbound,
     credentials: HeaderList,
     attempt?: Attempt,
   ): Promise<Refusal | undefined> {
+    const body =
+      unsealed && attempt?.span
+        ? await request.context.lease.run(attempt.span.withContext(unsealed))
+        : unsealed;
+    if (body instanceof Refusal) return body;
     while (request.stale) {
       const obligations = await request.reauthorize();
       if (obligations instanceof Refusal) return obligations;
@@ -63,7 +69,7 @@ export class Forwarder {
     const exchange = route.upstream.transport.send(
       {
         verb: incoming.verb,
-        body: (body && attempt?.span?.withContext(body)) ?? body,
+        body,
         listens: intent.method.listens ?? false,
       },
       {
@@ -77,8 +83,19 @@ export class Forwarder {
       relay,
     );
     relay.attach(exchange);
+    if (attempt) dropArguments(request, attempt);
     return undefined;
   }
+}
+
+/** A call can take an hour, and meanwhile only its bytes need be kept. */
+function dropArguments(request: InFlightRequest, { note, entry }: Attempt): void {
+  const { context } = request;
+  const { message, lease } = context;
+  if (!message || message.bytes.length <= PIECE_SIZE) return;
+  note.detach();
+  request.learn({ ...context, message: { ...message, body: {}, params: {} } });
+  lease.hold('request', message.bytes.length + 2 * (entry.arguments?.length ?? 0));
 }
 
 /** Headers cross by allowlist. `own` are the proxy's, and replace any of the client's by the same name. */

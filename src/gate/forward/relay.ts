@@ -1,22 +1,28 @@
-import { invalidAnswer, Refusal } from '../../core/refusal.ts';
+import type { Steps } from '../../core/async/slices.ts';
+import { describeError } from '../../core/log.ts';
+import { INTERNAL_ERROR, invalidAnswer, Refusal } from '../../core/refusal.ts';
 import type { EventFields } from '../../mcp/sse.ts';
 import type { Session } from '../../supervision/supervision.ts';
 import type { AnswerHead, Exchange, Sink } from '../../upstream/transports/transport.ts';
-import type { Filtered } from '../filter/filter.ts';
+import { isAnswerTo, messagesIn } from '../filter/filter.ts';
+import type { AnswerFault } from '../filter/filter.ts';
 import type { ListCache } from '../filter/list-cache.ts';
-import { clientNameOf, headerOf, isStateless, senderOf } from '../request/context.ts';
+import { NO_ROOM } from '../limits/lease.ts';
+import type { DecisionRecorder } from '../record/decision-recorder.ts';
+import { isStateless, senderOf } from '../request/context.ts';
 import type { InFlightRequest, RelayHandle } from '../request/in-flight-request.ts';
 import type { CallNote, Seals } from '../seals/seals.ts';
 import type { GateServices } from '../services.ts';
+import { followSession } from './session.ts';
 
 export interface RelayParts {
   readonly seals: Seals;
   readonly lists: ListCache;
+  readonly recorder: DecisionRecorder;
   readonly services: GateServices;
 }
 
 const TOO_LARGE = invalidAnswer('is too large');
-const UNREADABLE = invalidAnswer('could not be understood');
 const NO_RESULT = invalidAnswer('ended before its result');
 
 /** Carries one upstream answer to its client, message by message, through the filters. */
@@ -26,12 +32,17 @@ export class Relay implements Sink, RelayHandle {
   readonly #parts: RelayParts;
   readonly #sentAt = performance.now();
   #exchange: Exchange | undefined;
-  #head: AnswerHead = { status: 0, headers: [], session: undefined, streamed: false };
+  #head: Pick<AnswerHead, 'status' | 'headers' | 'streamed'> = { status: 0, headers: [], streamed: false };
   #session: Session | undefined;
   /** The one message of an answer that is not a stream. */
   #body: Buffer | undefined;
-  #buffered = 0;
   #resumable: boolean;
+  /** Bytes in the transport, and bytes in messages that wait for the filters. */
+  #buffered = 0;
+  #queued = 0;
+  /** The last of the messages that are being filtered in slices. */
+  #pending: Promise<void> | undefined;
+  #pauses = 0;
 
   constructor(request: InFlightRequest, call: CallNote | undefined, parts: RelayParts) {
     this.#request = request;
@@ -51,7 +62,16 @@ export class Relay implements Sink, RelayHandle {
 
   attach(exchange: Exchange): void {
     this.#exchange = exchange;
-    this.#request.context.incoming.reply.pace(exchange);
+    this.#request.context.incoming.reply.pace(this);
+  }
+
+  /** Both a slow client and a message that is being filtered hold the upstream back. */
+  pause(): void {
+    if (this.#pauses++ === 0) this.#exchange?.pause();
+  }
+
+  resume(): void {
+    if (--this.#pauses === 0) this.#exchange?.resume();
   }
 
   abort(): void {
@@ -61,108 +81,149 @@ export class Relay implements Sink, RelayHandle {
 
   fits(): boolean {
     const { lease, incoming } = this.#request.context;
-    return lease.holds('answer', this.#buffered + incoming.reply.unread);
+    const refusal = lease.hold('answer', this.#buffered + this.#queued + incoming.reply.unread);
+    // A 429 would tell the client to repeat a call that has run.
+    if (refusal) this.#request.finish({ refusal: refusal.reason === 'overloaded' ? NO_ROOM : TOO_LARGE });
+    return !refusal;
   }
 
   begin(head: AnswerHead): void {
-    const { route, incoming } = this.#request.context;
-    this.#parts.services.metrics.upstreamAnswered(route.name, performance.now() - this.#sentAt);
-    const sealed = this.#followSession(head);
-    this.#head = sealed ? { ...head, headers: [...head.headers, 'mcp-session-id', sealed] } : head;
-    if (head.streamed) incoming.reply.openStream(head.status, this.#head.headers);
+    const { context } = this.#request;
+    const { services, seals } = this.#parts;
+    const { status, streamed } = head;
+    services.metrics.upstreamAnswered(context.route.name, performance.now() - this.#sentAt);
+    const headers = head.headers.map((text, at) => (at % 2 === 1 ? services.masker.maskText(text) : text));
+    const followed = followSession(context, head, seals, services.supervision);
+    if (followed) headers.push('mcp-session-id', followed.sealed);
+    this.#session = followed?.session ?? this.#session;
+    this.#head = { status, headers, streamed };
+    if (streamed) context.incoming.reply.openStream(status, headers);
   }
 
   buffered(bytes: number): void {
     this.#buffered = bytes;
-    if (!this.fits()) this.fail(TOO_LARGE);
+    this.fits();
   }
 
   message(bytes: Buffer | undefined, event: EventFields = {}): void {
-    if (this.streaming) this.#relayEvent(bytes, event);
+    if (this.streaming) this.#inOrder(this.#relayEvent(bytes, event), bytes?.length);
     else this.#body = bytes;
   }
 
   end(): void {
-    if (this.streaming) this.#streamEnded(NO_RESULT);
-    else this.#relayBody();
+    this.#inOrder(this.streaming ? () => this.#endStream(NO_RESULT) : this.#relayBody());
   }
 
   fail(refusal: Refusal): void {
     const { context } = this.#request;
     if (refusal.reason === 'upstream_unauthorized') context.route.upstream.rejected(senderOf(context));
-    if (this.streaming && refusal.reason === 'upstream_unreachable') this.#streamEnded(refusal);
+    if (this.streaming) this.#inOrder(() => this.#endStream(refusal));
     else this.#request.finish({ refusal });
   }
 
-  /** A stream that ends early is a failure only if its client waits for an answer that it cannot fetch again. */
-  #streamEnded(refusal: Refusal): void {
-    const { state, context } = this.#request;
-    const isOwed = state.is === 'forwarded' && !this.#resumable && !context.intent.method.listens;
-    this.#request.finish(isOwed ? { refusal } : 'closed');
+  /** Does `work` after all that came before it, at the caller's cost. */
+  #inOrder(work: Steps<void> | (() => void), size = 0): void {
+    const { lease } = this.#request.context;
+    const guarded = this.#guarded(work);
+    const result = this.#pending?.then(() => lease.run(guarded)) ?? lease.run(guarded);
+    if (!(result instanceof Promise)) return;
+    this.#queued += size;
+    this.pause();
+    const pending = (this.#pending = result.then(() => {
+      if (this.#pending === pending) this.#pending = undefined;
+      this.#queued -= size;
+      this.resume();
+    }));
   }
 
-  #relayEvent(bytes: Buffer | undefined, { id, event, retry, comment }: EventFields): void {
+  *#guarded(work: Steps<void> | (() => void)): Steps<void> {
+    if (this.#request.state.is === 'finished') return;
+    try {
+      if (typeof work === 'function') work();
+      else yield* work;
+    } catch (error) {
+      const upstream = this.#request.context.route.name;
+      this.#parts.services.log.error(
+        { upstream, error: describeError(error) },
+        'an answer failed in the gate',
+      );
+      this.#request.finish({ refusal: INTERNAL_ERROR });
+    }
+  }
+
+  /** A stream that breaks off is a failure only if its client waits for an answer that it cannot fetch again. */
+  #endStream(refusal: Refusal): void {
+    const { state, context } = this.#request;
+    const brokeOff = refusal === NO_RESULT || refusal.reason === 'upstream_unreachable';
+    const isOwed = state.is === 'forwarded' && !this.#resumable && !context.intent.method.listens;
+    this.#request.finish(brokeOff && !isOwed ? 'closed' : { refusal });
+  }
+
+  *#relayEvent(bytes: Buffer | undefined, { id, event, retry, comment }: EventFields): Steps<void> {
+    const { seals, services, recorder } = this.#parts;
     const { context } = this.#request;
-    let data = bytes;
-    if (bytes?.length) {
-      if (bytes.length > context.settings.limits.answerSize) return this.fail(TOO_LARGE);
-      const filtered = this.#filter(bytes);
-      // Clients skip events of other types, such as a server's own heartbeat.
-      if (!filtered && (event || 'message') === 'message') return this.fail(UNREADABLE);
-      data = filtered?.bytes;
+    if (bytes && bytes.length > context.settings.limits.answerSize)
+      return this.#request.finish({ refusal: TOO_LARGE });
+    let messages = bytes?.length ? yield* this.#filter(bytes) : [bytes];
+    if (typeof messages === 'string') {
+      // Clients skip an event of another type, and one that is no message, such as a server's own heartbeat.
+      const isMessage = (event || 'message') === 'message' && !messages.startsWith('not JSON');
+      if (isMessage) return this.#request.finish({ refusal: invalidAnswer(`is ${messages}`) });
+      recorder.logInvalidAnswer(context, `an event that is ${messages} was dropped.`);
+      messages = [];
     }
     const sealed =
       id &&
-      (isStateless(context)
-        ? undefined
-        : this.#parts.seals.sealEvent(context.access, this.#session, id, this.#call));
+      (isStateless(context) ? undefined : seals.sealEvent(context.access, this.#session, id, this.#call));
     if (sealed) this.#resumable = true;
-    context.incoming.reply.event({ id: sealed, event, retry, comment, data });
+    const { reply } = context.incoming;
+    const type = event && services.masker.maskText(event);
+    for (const data of messages.slice(0, -1)) reply.event({ event: type, data });
+    reply.event({ id: sealed, event: type, retry, comment, data: messages.at(-1) });
   }
 
-  #relayBody(): void {
+  *#relayBody(): Steps<void> {
     const request = this.#request;
     const { status, headers } = this.#head;
     const { verb, reply } = request.context.incoming;
-    const body = this.#body && this.#filter(this.#body)?.bytes;
+    const messages = this.#body ? yield* this.#filter(this.#body) : [];
+    const [fault, shown] = typeof messages === 'string' ? [messages, []] : [undefined, messages];
     const { is } = request.state;
     // On a stream that a hold began, only an answer with the request's id tells the client anything.
-    if (status >= 400 && (!body || (reply.streaming && is !== 'answered'))) {
+    if (status >= 400 && (shown.length === 0 || (reply.streaming && is !== 'answered'))) {
       const refusal = new Refusal('upstream_refused', `the server answered with HTTP status ${status}.`);
       // A client acts on a 4xx: it starts a new session, or falls back to another revision.
       return request.finish({ refusal, upstreamStatus: status < 500 ? { status, headers } : undefined });
     }
-    const isUnreadable = verb === 'POST' ? is === 'forwarded' : verb === 'GET' && this.#body && !body;
-    request.finish(status < 400 && isUnreadable ? { refusal: UNREADABLE } : { status, headers, body });
+    if (status < 400 && (verb === 'POST' ? is === 'forwarded' : verb === 'GET' && fault))
+      return request.finish({
+        refusal: invalidAnswer(fault ? `is ${fault}` : 'does not answer this request'),
+      });
+    // A batch goes on as a stream, which every client can read.
+    if (shown.length > 1) reply.openStream(status, headers);
+    for (const data of shown.slice(0, -1)) reply.event({ event: 'message', data });
+    request.finish({ status, headers, body: shown.at(-1) });
   }
 
-  #filter(bytes: Buffer): Filtered | undefined {
+  /** The messages in `bytes` that this caller gets, as they may see them. */
+  *#filter(bytes: Buffer): Steps<Buffer[] | AnswerFault> {
     const { context } = this.#request;
     const { access, route, message } = context;
-    const { seals, lists } = this.#parts;
+    const { seals, lists, services } = this.#parts;
     const call = this.#call;
     const recipient = { access, route, session: this.#session, seals, stateless: isStateless(context), call };
-    const filtered = lists.filter(bytes, recipient, message);
-    const answer = filtered?.answer;
-    if (answer && answer.id === (call?.requestId ?? message?.id)) this.#request.answered(answer);
-    return filtered;
-  }
-
-  /** Opens or closes the session's run, and gives the sealed id that the client is to see. */
-  #followSession({ status, session: given, cookie }: AnswerHead): string | undefined {
-    const { context } = this.#request;
-    const { access, session, incoming } = context;
-    const { services, seals } = this.#parts;
-    const succeeded = status < 300;
-    // A server that has no GET route answers that with 404 too.
-    const ended = incoming.verb !== 'GET' && (status === 404 || (succeeded && incoming.verb === 'DELETE'));
-    if (session && ended) services.supervision.close(access, session);
-    if (given === undefined || !succeeded || isStateless(context)) return undefined;
-    if (given === session?.id) return headerOf(context, 'mcp-session-id');
-    this.#session = {
-      ...services.supervision.open(access, given, cookie ?? session?.cookie),
-      clientName: clientNameOf(context),
-    };
-    return seals.sealSession(access, this.#session);
+    const messages = yield* messagesIn(bytes);
+    if (typeof messages === 'string') return messages;
+    const shown: Buffer[] = [];
+    let answer;
+    for (const each of messages) {
+      const filtered = yield* lists.filter(each, recipient, message);
+      if (typeof filtered === 'string') return filtered;
+      if (filtered.bytes) shown.push(yield* services.masker.maskJson(filtered.bytes));
+      if (isAnswerTo(filtered.answer?.id, call?.requestId ?? message?.id)) answer ??= filtered.answer;
+      if (messages.length > 1) yield;
+    }
+    if (answer) this.#request.answered(answer);
+    return shown;
   }
 }

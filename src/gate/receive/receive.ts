@@ -5,10 +5,10 @@ import { readMessage } from '../../mcp/message.ts';
 import type { Message, Unreadable } from '../../mcp/message.ts';
 import { BODILESS, intentOf } from '../../mcp/methods.ts';
 import { NO_ACCESS } from '../../policy/evaluate/authorize.ts';
-import { OUT_OF_MEMORY } from '../limits/caller-limits.ts';
 import { isStateless } from '../request/context.ts';
 import type { RequestContext } from '../request/context.ts';
 import type { InFlightRequest } from '../request/in-flight-request.ts';
+import { parsedWeight } from './arguments.ts';
 
 /** The body of a caller with no permission here is read only to name, and to record, what is refused. */
 const UNADMITTED_LIMIT = 64 * 1024;
@@ -46,10 +46,11 @@ async function readBody({
     if (!access.admitted && size > Math.min(UNADMITTED_LIMIT, limits.requestSize)) return NO_ACCESS;
     if (size > limits.requestSize)
       return new Refusal('request_too_large', `the body may have at most ${limits.requestSize} bytes.`);
-    return lease.holds('request', size) ? undefined : OUT_OF_MEMORY;
+    return lease.hold('request', size);
   });
   if (bytes instanceof Refusal) return { refusal: bytes };
-  const message = readMessage(bytes, limits);
-  if ('refusal' in message || lease.holds('request', message.weight)) return message;
-  return { refusal: OUT_OF_MEMORY, id: message.id };
+  const mayParse = (json: Buffer, values: number) =>
+    lease.hold('request', bytes.length + parsedWeight(json, values));
+  const message = await lease.run(readMessage(bytes, limits, mayParse));
+  return message instanceof Refusal ? { refusal: message } : message;
 }

@@ -1,6 +1,6 @@
 import type { AttemptEntry, Outcome } from '../../core/audit-entry.ts';
 import { capabilityLabel } from '../../core/capability.ts';
-import { MINUTE } from '../../core/clock.ts';
+import { MINUTE, SECOND } from '../../core/clock.ts';
 import { describeError } from '../../core/log.ts';
 import { macWith } from '../../core/mac.ts';
 import type { Actor } from '../../core/principal.ts';
@@ -12,7 +12,6 @@ import { answerRefusal } from '../reply/refusals.ts';
 import { argumentsOf } from '../request/context.ts';
 import type { IncomingRequest, RequestContext } from '../request/context.ts';
 import { LiveNote } from '../seals/seals.ts';
-import type { CallNote } from '../seals/seals.ts';
 import type { GateServices } from '../services.ts';
 import type { Endpoint } from '../settings.ts';
 import { DenialCounts } from './denial-counts.ts';
@@ -21,7 +20,7 @@ import { Entries } from './entries.ts';
 /** A call whose `attempt` is on record. It gets exactly one outcome. */
 export interface Attempt {
   readonly entry: AttemptEntry;
-  readonly note: CallNote;
+  readonly note: LiveNote;
   readonly span: CallSpan | undefined;
   readonly startedAt: number;
 }
@@ -40,6 +39,7 @@ const HOOK_DENIED = new Refusal('hook_denied', 'the gateway refused this call.')
 
 /** A client that means to resume a stream does so within seconds. */
 const RESUMPTION_WAIT = MINUTE;
+const LOG_INTERVAL = 10 * SECOND;
 
 /** Turns each decision into its audit record, its metric and its span, and tells `onDecision`. */
 export class DecisionRecorder {
@@ -47,6 +47,7 @@ export class DecisionRecorder {
   readonly #entries: Entries;
   readonly #detached = new Map<string, { attempt: Attempt; timer: NodeJS.Timeout }>();
   readonly #counts: DenialCounts;
+  readonly #loggedAt = new Map<string, number>();
 
   constructor(services: GateServices) {
     this.#services = services;
@@ -105,8 +106,17 @@ export class DecisionRecorder {
     this.#services.metrics.decision(route.name, undefined);
   }
 
-  upstreamFailed({ route }: RequestContext, { reason }: Refusal): void {
-    if (reason.startsWith('upstream_')) this.#services.metrics.upstreamError(route.name, reason);
+  upstreamFailed(context: RequestContext, { reason, message, particulars }: Refusal): void {
+    if (reason.startsWith('upstream_')) this.#services.metrics.upstreamError(context.route.name, reason);
+    if (reason === 'upstream_invalid_answer') this.logInvalidAnswer(context, message, particulars.detail);
+  }
+
+  /** Says what was wrong, and never quotes the answer. Each fault of an upstream is logged once in a while. */
+  logInvalidAnswer({ route }: RequestContext, fault: string, detail?: string): void {
+    const [key, now] = [`${route.name} ${fault}`, this.#services.monotonic()];
+    if (now - (this.#loggedAt.get(key) ?? -Infinity) < LOG_INTERVAL) return;
+    this.#loggedAt.set(key, now);
+    this.#services.log.warn({ upstream: route.name, fault, detail }, 'an upstream gave an invalid answer');
   }
 
   /** Gives a promise only where the answer must wait for the record. */

@@ -61,7 +61,9 @@ export class Entries {
     const requirement = capability && access.tables[capability.kind].requirementOf(capability);
     const declared = typeof requirement === 'object' ? requirement : undefined;
 
+    // Large arguments are not parsed for a call that is refused without them.
     const call = denied.intent.method.call &&
+      !message?.unreadArguments &&
       capability && {
         access,
         capability,

@@ -20,6 +20,8 @@ export interface Reply {
   pace(source: Pausable): void;
   /** Holds back all further output until `promise`, which must not reject, has settled. */
   waitFor(promise: Promise<void>): void;
+  /** Ends the connection at once, with whatever the client has not taken. */
+  drop(): void;
   /** The listener is called once the answer has been delivered, or the client has gone. */
   onClose(listener: () => void): void;
 }

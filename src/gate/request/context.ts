@@ -11,7 +11,7 @@ import type { Intent } from '../../mcp/methods.ts';
 import type { Access } from '../../policy/evaluate/access.ts';
 import type { Session } from '../../supervision/supervision.ts';
 import type { Sender } from '../../upstream/upstream.ts';
-import type { Lease } from '../limits/caller-limits.ts';
+import type { Lease } from '../limits/lease.ts';
 import type { Reply } from '../reply/reply.ts';
 import type { Endpoint, Route, Settings } from '../settings.ts';
 

@@ -1,6 +1,8 @@
 import { Refusal } from '../../core/refusal.ts';
+import { authorize } from '../../policy/evaluate/authorize.ts';
 import type { Obligations } from '../../policy/evaluate/obligations.ts';
 import { authorizeRequest, evaluateRequest, NO_OBLIGATIONS } from '../authorize/authorize.ts';
+import { NO_ROOM, OVERLOADED } from '../limits/lease.ts';
 import type { Attempt, CallResult, DecisionRecorder } from '../record/decision-recorder.ts';
 import { answerRefusal } from '../reply/refusals.ts';
 import type { UpstreamStatus } from '../reply/refusals.ts';
@@ -37,7 +39,7 @@ export interface RelayHandle {
   readonly streaming: boolean;
   /** The client has an event id, and can ask for the rest of the stream with it. */
   readonly resumable: boolean;
-  /** Tells the caller's lease what is held for the answer now, and says whether that fits. */
+  /** Tells the caller's lease what is held for the answer now, and ends an answer that does not fit. */
   fits(): boolean;
   abort(): void;
 }
@@ -72,6 +74,7 @@ export class InFlightRequest {
     this.#services = services;
     this.#recorder = recorder;
     this.#checked = { settings: context.settings, pins: context.route.pins?.version };
+    context.lease.onShed = () => this.#shed();
   }
 
   get state(): RequestState {
@@ -158,10 +161,14 @@ export class InFlightRequest {
     if (!this.#outbound) return NO_OBLIGATIONS;
 
     // An open stream needs only access to the upstream, since each of its messages is filtered.
-    const isOpen = 'relay' in this.#state;
-    const requirements = authorizeRequest(context, isOpen ? [] : context.intent.capabilities);
-    if (requirements instanceof Refusal) return requirements;
-    return isOpen ? NO_OBLIGATIONS : evaluateRequest(context, requirements, this.#outbound, this.#services);
+    if ('relay' in this.#state) {
+      const admitted = authorize(context.access, [], undefined);
+      return admitted instanceof Refusal ? admitted : NO_OBLIGATIONS;
+    }
+    const requirements = await context.lease.run(authorizeRequest(context));
+    return requirements instanceof Refusal
+      ? requirements
+      : evaluateRequest(context, requirements, this.#outbound, this.#services);
   }
 
   /** The one end of a request. Its answer, its audit record, its metric and its span all follow from `outcome`. */
@@ -190,6 +197,13 @@ export class InFlightRequest {
     this.#conclude({ failure: refusal.reason });
     if (state.is === 'answered' && reply.streaming) reply.send(200, []);
     else answerRefusal(context, refusal, upstreamStatus);
+  }
+
+  /** Only closing the connection frees a body that is still arriving, or an answer that is not being read. */
+  #shed(): void {
+    const { incoming, message } = this.#context;
+    if (!message || incoming.reply.unread > 0) incoming.reply.drop();
+    this.abort(this.wasForwarded ? NO_ROOM : OVERLOADED);
   }
 
   #conclude(result: CallResult): void {

@@ -42,6 +42,10 @@ export class InFlightRequests {
     return this.#watchdogs.values().map(({ request }) => request);
   }
 
+  get heldBytes(): number {
+    return this.#limits.bytes;
+  }
+
   /** While the gate drains, it takes only what calls in flight may need: answers and notifications. */
   add(request: InFlightRequest): Refusal | undefined {
     const { message, incoming } = request.context;

@@ -40,28 +40,33 @@ const HANDLE_LIFETIME = 30 * DAY;
 export function subjectOf(capability: Capability, args: JsonObject): string {
   // Servers give a resource back under its normalised URI.
   const name = capability.kind === 'resource' ? normalise(capability.name) : capability.name;
-  return hash('sha256', canonicalJson([capability.kind, name, args]), 'base64url');
+  return hash('sha256', `["${capability.kind}",${canonicalJson(name)},${canonicalJson(args)}]`, 'base64url');
 }
 
 /** The note of a call that is being made. Most answers need no seal, so its subject is hashed only on demand. */
 export class LiveNote implements CallNote {
   readonly tool: string | undefined;
-  #subject: string | undefined;
+  #subject: string | AuthorizedCall;
   readonly callId: string;
   readonly requestId: RequestId;
   readonly approvedBy: Actor | undefined;
-  readonly #call: AuthorizedCall;
 
   constructor(callId: string, requestId: RequestId, approvedBy: Actor | undefined, call: AuthorizedCall) {
     this.callId = callId;
     this.requestId = requestId;
     this.approvedBy = approvedBy;
-    this.#call = call;
+    this.#subject = call;
     this.tool = call.capability.kind === 'tool' ? call.capability.name : undefined;
   }
 
   get subject(): string {
-    return (this.#subject ??= subjectOf(this.#call.capability, this.#call.args));
+    return this.detach();
+  }
+
+  /** Hashes the subject now, and lets go of the arguments. */
+  detach(): string {
+    const call = this.#subject;
+    return (this.#subject = typeof call === 'string' ? call : subjectOf(call.capability, call.args));
   }
 
   toJSON(): CallNote {

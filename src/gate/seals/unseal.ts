@@ -1,6 +1,7 @@
+import type { Steps } from '../../core/async/slices.ts';
 import type { Capability } from '../../core/capability.ts';
 import { foldKey } from '../../core/text/fold.ts';
-import { isObject, valueAt } from '../../core/json.ts';
+import { isObject, keysOf, valueAt } from '../../core/json.ts';
 import type { Json } from '../../core/json.ts';
 import type { Path } from '../../core/problem.ts';
 import { REASONS } from '../../core/reasons.ts';
@@ -34,7 +35,7 @@ const UNKNOWN_STATE = new Refusal(
 const UNKNOWN_REQUEST = new Refusal('unknown_request', 'this answers no request that was made of you.');
 const ROOTS_DENIED = new Refusal('roots_denied', 'this server is not given roots.');
 
-export function unseal(context: RequestContext, seals: Seals): Outbound | Refusal {
+export function* unseal(context: RequestContext, seals: Seals): Steps<Outbound | Refusal> {
   const { message, access, session } = context;
   const outbound: Outbound = {
     body: message?.bytes,
@@ -53,7 +54,7 @@ export function unseal(context: RequestContext, seals: Seals): Outbound | Refusa
   if (refusal) return refusal;
   trimCapabilities(opening, ['params', 'capabilities']);
   trimCapabilities(opening, ['params', '_meta', META.clientCapabilities]);
-  if (!opening.edits.empty) outbound.body = Buffer.from(opening.edits.applyTo(message.text));
+  if (!opening.edits.empty) outbound.body = yield* opening.edits.applyTo(message.bytes);
   return outbound;
 }
 
@@ -121,14 +122,16 @@ function openState({ context, message, seals, outbound, edits }: Opening): Refus
 function checkRoots({ context, message, edits }: Opening): Refusal | undefined {
   if (context.route.roots) return undefined;
   const hasRoots = (answer: Json | undefined) =>
-    isObject(answer) && Object.keys(answer).some((key) => foldKey(key) === 'roots');
+    isObject(answer) && keysOf(answer).some((key) => foldKey(key) === 'roots');
   if (hasRoots(message.body.result)) {
     // The server hears what a client without roots would say, and does not wait in vain.
     edits.remove(['result']);
     edits.set(['error'], { code: REASONS.method_not_found.code, message: 'Roots are not supported.' });
   }
   const { inputResponses } = message.params;
-  return isObject(inputResponses) && Object.values(inputResponses).some(hasRoots) ? ROOTS_DENIED : undefined;
+  return isObject(inputResponses) && keysOf(inputResponses).some((key) => hasRoots(inputResponses[key]))
+    ? ROOTS_DENIED
+    : undefined;
 }
 
 function trimCapabilities({ context, message, edits }: Opening, path: readonly string[]): void {
@@ -140,7 +143,7 @@ function trimCapabilities({ context, message, edits }: Opening, path: readonly s
     // An `elicitation` without a mode would declare form mode.
     edits.remove('form' in elicitation ? [...path, 'elicitation', 'url'] : [...path, 'elicitation']);
   }
-  for (const name of isObject(capabilities.extensions) ? Object.keys(capabilities.extensions) : []) {
+  for (const name of isObject(capabilities.extensions) ? keysOf(capabilities.extensions) : []) {
     if (!PASSED_EXTENSIONS.has(name)) edits.remove([...path, 'extensions', name]);
   }
 }

@@ -1,9 +1,10 @@
 import { isSafeNumber } from 'lossless-json';
-import { InexactNumber } from '../../core/json.ts';
+import { InexactNumber, isObject } from '../../core/json.ts';
 import type { Json } from '../../core/json.ts';
-import { closes, COLON, COMMA, endOfString, opens, QUOTE } from './scan.ts';
 
 export type JsonFault = 'not JSON' | 'too deep' | 'too many values' | 'repeated key';
+
+export type RequestFault = JsonFault | 'prototype key';
 
 export interface ParsedJson {
   /** Numbers are rounded to doubles here; see `exactValue`. */
@@ -15,6 +16,9 @@ export interface ParsedJson {
 }
 
 const NUMBER = /[\d.eE+-]+/y;
+const [QUOTE, COMMA, COLON, BACKSLASH] = [0x22, 0x2c, 0x3a, 0x5c];
+const opens = (code: number) => code === 0x7b || code === 0x5b;
+const closes = (code: number) => code === 0x7d || code === 0x5d;
 const isDigit = (code: number) => code >= 0x30 && code <= 0x39;
 
 /**
@@ -57,6 +61,22 @@ export function parseJson(text: string, maxDepth: number, maxValues = Infinity):
   return countKeys(value) === keys ? { value, longNumbers, values } : 'repeated key';
 }
 
+/** A caller's JSON: as `parseJson`, with every digit kept and no key that is named `__proto__`. */
+export function readJson(text: string, maxDepth: number, maxValues = Infinity): ParsedJson | RequestFault {
+  const parsed = parseJson(text, maxDepth, maxValues);
+  if (typeof parsed === 'string') return parsed;
+  if (hasPrototypeKey(parsed.value)) return 'prototype key';
+  return parsed.longNumbers.length === 0 ? parsed : { ...parsed, value: exactValue(text, parsed) };
+}
+
+/** A JavaScript server that copies such a member makes it a prototype, and then finds keys that nobody checked. */
+function hasPrototypeKey(value: Json | undefined): boolean {
+  if (Array.isArray(value)) return value.some(hasPrototypeKey);
+  if (!isObject(value)) return false;
+  for (const key in value) if (key === '__proto__' || hasPrototypeKey(value[key])) return true;
+  return false;
+}
+
 /** The parsed value, with an `InexactNumber` wherever a double would lose a digit. */
 export function exactValue(text: string, { value, longNumbers }: ParsedJson): Json {
   let quoted = '';
@@ -81,6 +101,16 @@ function markInexact(value: Json, quoted: Json): Json {
     children[key] = markInexact(children[key] ?? null, twins[key] ?? null);
   }
   return value;
+}
+
+/** The index just past the string whose opening quote is at `start`. */
+function endOfString(text: string, start: number): number {
+  for (let quote = text.indexOf('"', start + 1); quote !== -1; quote = text.indexOf('"', quote + 1)) {
+    let before = quote - 1;
+    while (text.charCodeAt(before) === BACKSLASH) before--;
+    if ((quote - before) % 2 === 1) return quote + 1;
+  }
+  return text.length;
 }
 
 function endOfNumber(text: string, start: number): number {

@@ -1,7 +1,8 @@
 import { foldKey } from '../../core/text/fold.ts';
 import type { Json, JsonObject } from '../../core/json.ts';
 import type { Principal } from '../../core/principal.ts';
-import { keysOf, spellingsOf } from './keys.ts';
+import { keysOf } from '../../core/json.ts';
+import { spellingsOf } from './keys.ts';
 
 export interface Facts {
   readonly args: JsonObject;

@@ -1,16 +1,8 @@
+import { keysOf } from '../../core/json.ts';
 import type { JsonObject } from '../../core/json.ts';
 import { foldKey } from '../../core/text/fold.ts';
 
-const MANY_KEYS = 1000;
-const listed = new WeakMap<JsonObject, string[]>();
 const spelt = new WeakMap<JsonObject, Map<string, string | null>>();
-
-/** The keys of a map in a call's arguments. Listing many is slow, so all the rules of a call share one list. */
-export function keysOf(map: JsonObject): string[] {
-  const keys = listed.get(map) ?? Object.keys(map);
-  if (keys.length > MANY_KEYS) listed.set(map, keys);
-  return keys;
-}
 
 /** Each folded key of a map, with the one key that folds to it, or `null` if several do. */
 export function spellingsOf(map: JsonObject): ReadonlyMap<string, string | null> {

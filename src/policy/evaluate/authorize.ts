@@ -1,3 +1,5 @@
+import { runAtOnce } from '../../core/async/slices.ts';
+import type { Steps } from '../../core/async/slices.ts';
 import type { Capability, PinStatus } from '../../core/capability.ts';
 import { Refusal } from '../../core/refusal.ts';
 import type { Requirement } from '../compile/capability-table.ts';
@@ -31,13 +33,19 @@ export function authorize(
   capabilities: readonly Capability[],
   pins: PinCheck | undefined,
 ): Requirement[] | Refusal;
-export function authorize(
+export function authorize(access: Access, capabilities: readonly Capability[], pins: PinCheck | undefined) {
+  return runAtOnce(authorizeInSteps(access, capabilities, pins));
+}
+
+/** One message can name a thousand capabilities. */
+export function* authorizeInSteps(
   access: Access,
   capabilities: readonly Capability[],
   pins: PinCheck | undefined,
-): Requirement[] | Refusal {
+): Steps<Requirement[] | Refusal> {
   const requirements: Requirement[] = [];
   for (const capability of capabilities) {
+    if (capabilities.length > 1) yield;
     const requirement = access.permit(capability);
     if (requirement instanceof Refusal) return requirement;
     requirements.push(requirement);
@@ -47,6 +55,7 @@ export function authorize(
   if (unscoped) return unscoped;
   if (!pins) return requirements;
   for (const capability of capabilities) {
+    if (capabilities.length > 1) yield;
     const status = pins.statusOf(capability);
     if (status !== 'pinned') return refusalByPins(capability, status);
   }

@@ -1,4 +1,5 @@
 import type { Capability } from '../../core/capability.ts';
+import { keysOf } from '../../core/json.ts';
 import type { JsonObject } from '../../core/json.ts';
 import type { Path } from '../../core/problem.ts';
 import { Refusal } from '../../core/refusal.ts';
@@ -6,7 +7,6 @@ import type { Access } from './access.ts';
 import type { Condition } from '../conditions/condition.ts';
 import { nameResource } from '../compile/capability-rule.ts';
 import type { CapabilityRule } from '../compile/capability-rule.ts';
-import { keysOf } from '../conditions/keys.ts';
 import { budgetsOn } from '../compile/guard.ts';
 import type { Guard } from '../compile/guard.ts';
 import type { Requirement } from '../compile/capability-table.ts';

@@ -3,6 +3,7 @@ import type { Keyring } from '../../core/keyring.ts';
 import type { Log } from '../../core/log.ts';
 import type { Actor, Principal } from '../../core/principal.ts';
 import { Refusal } from '../../core/refusal.ts';
+import type { Masker } from '../../scan/masker.ts';
 import type { ProcessMeter } from '../transports/stdio/services.ts';
 
 export interface UpstreamServices {
@@ -10,6 +11,8 @@ export interface UpstreamServices {
   /** Where relative paths start: the config file's folder. */
   readonly folder: string;
   readonly keyring: Keyring;
+  /** Absent in a command, which passes no answer on. */
+  readonly masker?: Masker;
   readonly clock: Clock;
   readonly monotonic?: Monotonic;
   readonly log: Log;

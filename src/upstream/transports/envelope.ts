@@ -18,12 +18,10 @@ export class Envelope {
   readonly bytes: Buffer;
   readonly id: RequestId | undefined;
   readonly method: string | undefined;
-  readonly #text: string;
   readonly #body: JsonObject;
 
-  private constructor(bytes: Buffer, text: string, body: JsonObject) {
+  private constructor(bytes: Buffer, body: JsonObject) {
     this.bytes = bytes;
-    this.#text = text;
     this.#body = body;
     this.id = isRequestId(body.id) ? body.id : undefined;
     this.method = typeof body.method === 'string' ? body.method : undefined;
@@ -35,7 +33,7 @@ export class Envelope {
     const text = bytes.toString();
     const parsed = parseJson(text, MAX_DEPTH);
     const body = typeof parsed === 'string' ? undefined : parsed.value;
-    return isObject(body) && body.jsonrpc === '2.0' ? new Envelope(bytes, text, body) : undefined;
+    return isObject(body) && body.jsonrpc === '2.0' ? new Envelope(bytes, body) : undefined;
   }
 
   /** Whether there is an object at this path. */
@@ -56,7 +54,7 @@ export class Envelope {
       if (value !== undefined) edits.set(path, value);
       else if (this.has(...path.slice(0, -1))) edits.remove(path);
     }
-    return edits.empty ? this.bytes : Buffer.from(edits.applyTo(this.#text));
+    return yield* edits.applyTo(this.bytes);
   }
 
   /** The changes that put `members` into the object at `path`, which need not be there yet. */

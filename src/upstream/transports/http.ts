@@ -102,7 +102,14 @@ class HttpExchange implements Exchange, Dispatcher.DispatchHandler {
     if (status < 200) return;
     if (status === 401 || status === 407) return this.#fail(UNAUTHORIZED);
     if (status >= 300 && status < 400)
-      return this.#fail(invalidAnswer('is a redirect, which is not followed'));
+      return this.#fail(
+        invalidAnswer(
+          'is a redirect, which is not followed',
+          `it leads to ${String(given.location)
+            .replace(/[?#].*/s, '')
+            .slice(0, 200)}`,
+        ),
+      );
     if (`${given['content-encoding'] ?? 'identity'}`.toLowerCase() !== 'identity')
       return this.#fail(invalidAnswer('is compressed'));
 

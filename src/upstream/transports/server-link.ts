@@ -60,7 +60,7 @@ function commandLink(name: string, command: CommandOptions, services: UpstreamSe
   const { folder, log, processMeter: meter, monotonic = () => performance.now() } = services;
   const loading = Promise.all([import('./stdio/transport.ts'), import('../eras/adapter.ts')]).then(
     ([{ StdioTransport }, { EraAdapter }]) => {
-      const mask = (text: string) => text;
+      const mask = (text: string) => services.masker?.maskText(text) ?? text;
       const stdio = new StdioTransport(
         { ...command, name, folder },
         { upstream: name, log, meter, monotonic, mask },

@@ -50,6 +50,9 @@ export class StdioReply implements Reply {
   /** The server's whole output waits while the client does not read. */
   pace(): void {}
 
+  /** All requests share the pipes, so none has a connection to end. */
+  drop(): void {}
+
   waitFor(promise: Promise<void>): void {
     this.#held = this.#held?.then(() => promise) ?? promise;
   }

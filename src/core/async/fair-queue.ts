@@ -1,0 +1,95 @@
+import type { Steps } from './slices.ts';
+
+/** How long one caller's work may keep the thread before the event loop turns. A call takes about a dozen turns. */
+const SLICE_MS = 1;
+
+export interface Job {
+  readonly steps: Steps<unknown>;
+  readonly resolve: (result: unknown) => void;
+  readonly reject: (error: unknown) => void;
+}
+
+/** One caller's use of the thread. */
+export class WorkAccount {
+  /** Milliseconds since its last turn in the queue. */
+  spent = 0;
+  /** Most work is short, so a job that has not begun goes ahead of those that have. */
+  readonly fresh = new Set<Job>();
+  readonly begun = new Set<Job>();
+}
+
+/**
+ * Shares the one thread among callers. Work runs at once while its caller has spent less than a slice. The rest
+ * waits, and each turn of the event loop gives one slice to one caller, however many jobs that caller has.
+ */
+export class FairQueue {
+  readonly #waiting = new Set<WorkAccount>();
+  #planned = false;
+
+  /** Gives a promise only for work that must wait, and then tells `onQueued` of its job. */
+  run<Result>(
+    account: WorkAccount,
+    steps: Steps<Result>,
+    onQueued: (job: Job) => void,
+  ): Result | Promise<Result> {
+    const mayBegin = account.spent < SLICE_MS;
+    const step = mayBegin ? advance(account, steps) : undefined;
+    if (step?.done) return step.value;
+    return new Promise((resolve, reject) => {
+      const job = { steps, resolve: resolve as Job['resolve'], reject };
+      (mayBegin ? account.begun : account.fresh).add(job);
+      this.#waiting.add(account);
+      onQueued(job);
+      this.#plan(0);
+    });
+  }
+
+  /** Drops a job, which then resolves to `result`. */
+  cancel(account: WorkAccount, job: Job, result: unknown): void {
+    if (account.fresh.delete(job) || account.begun.delete(job)) job.resolve(result);
+  }
+
+  /** A step that cannot be split may overrun its slice. The queue then rests, so that others catch up. */
+  #plan(overrun: number): void {
+    if (this.#planned || this.#waiting.size === 0) return;
+    this.#planned = true;
+    if (overrun > 4 * SLICE_MS) setTimeout(() => this.#turn(), overrun / 2);
+    else setImmediate(() => this.#turn());
+  }
+
+  #turn(): void {
+    this.#planned = false;
+    const [account] = this.#waiting;
+    if (!account) return;
+    const startedAt = performance.now();
+    this.#waiting.delete(account);
+    for (const jobs of [account.begun, account.fresh]) {
+      account.spent = 0;
+      for (const job of jobs) {
+        if (account.spent >= SLICE_MS) break;
+        try {
+          const step = advance(account, job.steps);
+          if (step.done || jobs === account.fresh) jobs.delete(job);
+          if (step.done) job.resolve(step.value);
+          else account.begun.add(job);
+        } catch (error) {
+          jobs.delete(job);
+          job.reject(error);
+        }
+      }
+    }
+    if (account.fresh.size + account.begun.size > 0) this.#waiting.add(account);
+    this.#plan(performance.now() - startedAt);
+  }
+}
+
+/** Takes steps until the work is done or the account's slice is spent. */
+function advance<Result>(account: WorkAccount, steps: Steps<Result>): IteratorResult<void, Result> {
+  for (let before = performance.now(); ;) {
+    const step = steps.next();
+    const now = performance.now();
+    account.spent += now - before;
+    if (step.done || account.spent >= SLICE_MS) return step;
+    before = now;
+  }
+}
