@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import type { Clock } from '../core/clock.ts';
+import type { Monotonic } from '../core/clock.ts';
 
 interface Window {
   readonly endsAt: number;
@@ -11,12 +11,12 @@ export class Allowance {
   readonly #windows = new LRUCache<string, Window>({ max: 10_000 });
   readonly #uses: number;
   readonly #period: number;
-  readonly #clock: Clock;
+  readonly #monotonic: Monotonic;
 
-  constructor(uses: number, period: number, clock: Clock) {
+  constructor(uses: number, period: number, monotonic: Monotonic) {
     this.#uses = uses;
     this.#period = period;
-    this.#clock = clock;
+    this.#monotonic = monotonic;
   }
 
   /** Takes one use, if one is left. */
@@ -34,7 +34,7 @@ export class Allowance {
   }
 
   #windowOf(key: string): Window {
-    const now = this.#clock();
+    const now = this.#monotonic();
     let window = this.#windows.get(key);
     if (!window || now >= window.endsAt)
       this.#windows.set(key, (window = { endsAt: now + this.#period, used: 0 }));

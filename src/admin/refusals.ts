@@ -11,9 +11,9 @@ const MAX_LOGGED_MESSAGE = 300;
 /** Answers and counts every refused request. The log gets one line per kind of error in each interval. */
 export class Refusals {
   readonly #kinds = new Map<string, { loggedAt: number; unlogged: number }>();
-  readonly #services: Pick<AdminServices, 'clock' | 'log' | 'countRefusal'>;
+  readonly #services: Pick<AdminServices, 'monotonic' | 'log' | 'countRefusal'>;
 
-  constructor(services: Pick<AdminServices, 'clock' | 'log' | 'countRefusal'>) {
+  constructor(services: Pick<AdminServices, 'monotonic' | 'log' | 'countRefusal'>) {
     this.#services = services;
   }
 
@@ -27,14 +27,14 @@ export class Refusals {
   }
 
   note({ request }: FastifyReply, { error, message }: Failure, by?: Actor): void {
-    const { clock, log, countRefusal } = this.#services;
+    const { monotonic, log, countRefusal } = this.#services;
     countRefusal(error);
     const kind = this.#kinds.get(error);
-    if (kind && clock() - kind.loggedAt < LOG_INTERVAL) {
+    if (kind && monotonic() - kind.loggedAt < LOG_INTERVAL) {
       kind.unlogged++;
       return;
     }
-    this.#kinds.set(error, { loggedAt: clock(), unlogged: 0 });
+    this.#kinds.set(error, { loggedAt: monotonic(), unlogged: 0 });
     const fields = {
       error,
       detail: message.slice(0, MAX_LOGGED_MESSAGE),

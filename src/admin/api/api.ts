@@ -22,7 +22,7 @@ export function addApi(
   sessions: Sessions,
   refusals: Refusals,
 ): void {
-  const throttle = new Throttle(services.clock);
+  const throttle = new Throttle(services.monotonic);
   const parse = (schema: z.ZodType = nothing, value: unknown) => {
     const { data, problems } = services.validate(schema, value);
     return problems.length > 0 ? invalid(problems) : data;

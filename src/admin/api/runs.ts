@@ -23,9 +23,9 @@ function haltsOf(policy: Policy, { principal, upstream }: Run): Halt[] {
   });
 }
 
-export function runEndpoints({ operator, settings, clock }: AdminServices): AdminRoute[] {
+export function runEndpoints({ operator, settings, monotonic }: AdminServices): AdminRoute[] {
   const shown = <Stored extends Run>(run: Stored) => ({ ...run, halts: haltsOf(settings().policy, run) });
-  const stops = new Allowance(OWN_STOPS_PER_MINUTE, MINUTE, clock);
+  const stops = new Allowance(OWN_STOPS_PER_MINUTE, MINUTE, monotonic);
 
   return [
     endpoint({

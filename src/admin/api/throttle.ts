@@ -1,5 +1,5 @@
 import { MINUTE } from '../../core/clock.ts';
-import type { Clock } from '../../core/clock.ts';
+import type { Monotonic } from '../../core/clock.ts';
 import { principalKey } from '../../core/principal.ts';
 import type { Actor } from '../../core/principal.ts';
 import { Allowance } from '../allowance.ts';
@@ -19,8 +19,8 @@ export class Throttle {
   readonly #rate: Allowance;
   readonly #inFlight = new Map<string, number>();
 
-  constructor(clock: Clock) {
-    this.#rate = new Allowance(PER_MINUTE, MINUTE, clock);
+  constructor(monotonic: Monotonic) {
+    this.#rate = new Allowance(PER_MINUTE, MINUTE, monotonic);
   }
 
   /** Gives the work's answer, or a `Failure` without doing the work. */
