@@ -4,6 +4,7 @@ import { z } from 'zod';
 import { text } from '../core/options.ts';
 import type { Path, Problem } from '../core/problem.ts';
 import { compilePolicy } from '../policy/compile/compile.ts';
+import { linksOf } from '../policy/compile/pinned-links.ts';
 import { entryOptions, guardOptions, policyShape, ruleOptions } from '../policy/options.ts';
 import type { Policy } from '../policy/policy.ts';
 import { crossChecks } from './cross-checks.ts';
@@ -97,6 +98,11 @@ function load(
   { lock, faults }: Locked,
 ): Loaded {
   const { data: config, problems: invalid } = validate(configSchema, value);
+  // The links travel in the config, so that whatever compiles it again, on another thread or from the trail, has them.
+  for (const [name, pinned] of lock) {
+    const [upstream, links] = [config?.upstreams[name], linksOf(pinned.definitions)];
+    if (upstream && links) Object.assign(upstream, { links });
+  }
   const compiled = config && compilePolicy(config);
   const isUnresolved = ({ path }: Problem) =>
     unresolved.some((each) => each.path.join('\n') === path.join('\n'));

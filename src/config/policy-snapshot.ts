@@ -17,7 +17,7 @@ const ISSUER_KEYS = [
   'scopePrefix',
   'samePeopleAs',
 ];
-const UPSTREAM_KEYS = Object.keys({ ...routeShape, ...capabilityShape });
+const UPSTREAM_KEYS = [...Object.keys({ ...routeShape, ...capabilityShape }), 'links'];
 
 const pick = (settings: object, keys: readonly string[]) =>
   Object.fromEntries(Object.entries(settings).filter(([key]) => keys.includes(key)));

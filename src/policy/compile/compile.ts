@@ -16,6 +16,7 @@ import { Policy } from '../policy.ts';
 import type { Rule } from '../policy.ts';
 import { keyed } from './key-index.ts';
 import { CapabilityTable } from './capability-table.ts';
+import type { PinnedLinks } from './pinned-links.ts';
 import { SELF } from '../evaluate/obligations.ts';
 
 /** Compiles and checks a policy, which may be used only if no problem is an error. */
@@ -92,7 +93,7 @@ function linkIssuers({ issuers }: PolicyOptions): LinkedIssuers {
 
 function* compileTables(
   upstream: string,
-  options: CapabilityOptions,
+  options: CapabilityOptions & { readonly links?: PinnedLinks },
   problems: Problem[],
 ): Steps<CapabilityTables> {
   function* tableOf(kind: Kind): Steps<CapabilityTable> {
@@ -104,7 +105,7 @@ function* compileTables(
       else hiding.push({ ...keyed(kind, key), path });
       yield;
     }
-    return new CapabilityTable(kind, entries, hiding);
+    return new CapabilityTable(kind, entries, hiding, kind === 'resource' ? options.links : undefined);
   }
   const { scopes } = options;
   return {
