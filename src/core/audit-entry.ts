@@ -28,11 +28,15 @@ export interface AuditEntry extends Partial<Actor> {
   readonly tokenId?: string | undefined;
   /** What the client calls itself. Nobody has verified it. */
   readonly clientName?: string | undefined;
+  /** The endpoint that the client dialled, unless that was the upstream's own path. */
+  readonly endpoint?: string | undefined;
   readonly upstream?: string | undefined;
   /** The JSON-RPC method of a denied message. */
   readonly method?: string | undefined;
   readonly kind?: Kind | undefined;
   readonly capability?: string | undefined;
+  /** The endpoint's name for the capability, where that is not the upstream's. */
+  readonly calledAs?: string | undefined;
   readonly permission?: string | undefined;
   readonly resource?: string | undefined;
   readonly reason?: string | undefined;

@@ -1,9 +1,13 @@
-import type { Endpoint, Route } from '../gate/settings.ts';
+import type { Endpoint, EndpointAddress, Route } from '../gate/settings.ts';
 
 /** An upstream's own path: the endpoint with one member, which changes no message. */
-export function directEndpoint(
-  route: Route,
-  address: Omit<Endpoint, 'name' | 'members' | 'resolve'>,
-): Endpoint {
-  return { ...address, name: route.name, members: [route], resolve: (message) => ({ route, message }) };
+export function directEndpoint(route: Route, address: EndpointAddress): Endpoint {
+  return {
+    ...address,
+    name: route.name,
+    route,
+    members: [route],
+    names: { ownerOf: (capability) => ({ upstream: route.name, capability }), nameOf: (_, { name }) => name },
+    resolve: (message) => ({ route, message, renamed: undefined }),
+  };
 }

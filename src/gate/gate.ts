@@ -22,7 +22,7 @@ import { InFlightRequests } from './request/in-flight-requests.ts';
 import { Seals } from './seals/seals.ts';
 import { unseal } from './seals/unseal.ts';
 import type { Outbound } from './seals/unseal.ts';
-import type { GateServices } from './services.ts';
+import type { GateEntrance, GateServices } from './services.ts';
 import type { Endpoint, Settings } from './settings.ts';
 
 const FOREIGN_ORIGIN = new Refusal(
@@ -41,6 +41,7 @@ export class Gate {
   readonly #limits: CallerLimits;
   readonly #recorder: DecisionRecorder;
   readonly #forwarder: Forwarder;
+  readonly #entrance: GateEntrance;
 
   constructor(services: GateServices) {
     this.#services = services;
@@ -49,6 +50,13 @@ export class Gate {
     this.#recorder = new DecisionRecorder(services);
     this.#forwarder = new Forwarder(this.#seals, this.#recorder, services);
     this.requests = new InFlightRequests(services, this.#limits);
+    this.#entrance = {
+      services,
+      seals: this.#seals,
+      requests: this.requests,
+      serve: (...request) => this.serve(...request),
+      leaseFor: ({ access, settings }) => this.#limits.leaseFor(access.principal, settings.limits),
+    };
   }
 
   /** Origin and token, before any of the body is read. It never rejects. */
@@ -57,7 +65,10 @@ export class Gate {
     const { metrics, log } = this.#services;
     let request: InFlightRequest | undefined;
     let refusal: Refusal | undefined;
-    reply.onClose(() => metrics.request(endpoint.name, verb, request?.context.message?.method, reply.status));
+    if (!incoming.fanOut)
+      reply.onClose(() =>
+        metrics.request(endpoint.name, verb, request?.context.message?.method, reply.status),
+      );
     try {
       const foreign = headers.origin !== undefined && !settings.origins.has(headers.origin);
       const token = foreign
@@ -80,13 +91,15 @@ export class Gate {
 
   /** Limits and message; session; permission; seals; pause, argument rules and flow marks. */
   async #admit(request: InFlightRequest): Promise<Refusal | undefined> {
-    const unreadable = await receive(request);
+    const unreadable = await receive(request, this.#seals);
     if (unreadable) return unreadable;
     // A body can take its time, and the settings may have changed meanwhile.
     const renewed = request.stale && (await request.reauthorize());
     if (renewed instanceof Refusal) return renewed;
     const unwelcome = (await joinRun(request, this.#seals, this.#services)) ?? this.requests.add(request);
     if (unwelcome) return unwelcome;
+    const { hub } = request.context.route;
+    if (hub) return hub.serve(request, this.#entrance);
 
     const authorized = await request.context.lease.run(this.#authorize(request));
     if (authorized instanceof Refusal) return authorized;
@@ -147,7 +160,7 @@ export class Gate {
   }
 
   #begin(incoming: IncomingRequest, endpoint: Endpoint, settings: Settings, token: Token): InFlightRequest {
-    const { route } = endpoint.resolve(undefined);
+    const { route } = endpoint;
     const access = settings.policy.accessOf(token.identity, route.name);
     const lease = this.#limits.leaseFor(access.principal, settings.limits);
     incoming.reply.onClose(() => lease.release());
@@ -161,6 +174,7 @@ export class Gate {
       access,
       lease,
       message: undefined,
+      renamed: undefined,
       requestId: undefined,
       intent: NO_INTENT,
       session: undefined,

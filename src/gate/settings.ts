@@ -1,10 +1,15 @@
 import type { AuditArguments } from '../core/audit-entry.ts';
+import type { Capability } from '../core/capability.ts';
+import type { Path } from '../core/problem.ts';
 import type { Tokens } from '../identity/tokens.ts';
 import type { Message } from '../mcp/message.ts';
 import type { Policy } from '../policy/policy.ts';
 import type { Pins } from '../upstream/pinning/pins.ts';
 import type { Upstream } from '../upstream/upstream.ts';
 import type { Limits, RouteOptions } from './options.ts';
+import type { RequestContext } from './request/context.ts';
+import type { Seals } from './seals/seals.ts';
+import type { Hub } from './services.ts';
 
 /** One upstream, and what the gate holds its messages to. */
 export interface Route extends Pick<RouteOptions, 'roots'> {
@@ -15,20 +20,51 @@ export interface Route extends Pick<RouteOptions, 'roots'> {
   >;
   /** Absent unless the upstream is in the lock file. */
   readonly pins: Pins | undefined;
+  /** Set on the own route of an endpoint with members, which has no upstream. */
+  readonly hub?: Hub;
 }
 
-/** What a client dials. It is apart from the upstream that answers. */
-export interface Endpoint extends Pick<RouteOptions, 'refusals'> {
-  readonly name: string;
+export interface EndpointAddress extends Pick<RouteOptions, 'refusals'> {
   readonly path: string;
   /** Its public URL, which RFC 9728 calls the resource identifier. */
   readonly resource: string;
   readonly audiences: readonly string[];
-  /** What every request needs. The scopes that a capability steps up to are not advertised. */
+  /** What clients are told to ask for. The scopes that a capability steps up to are not advertised. */
   readonly scopes: readonly string[];
+}
+
+/** A capability in its upstream's own name. */
+export interface Owned {
+  readonly upstream: string;
+  readonly capability: Capability;
+}
+
+/** Between the names that clients see and the upstreams' own. */
+export interface EndpointNames {
+  ownerOf(calledAs: Capability): Owned | undefined;
+  /** `undefined` if the name that it would have belongs to another. */
+  nameOf(upstream: string, capability: Capability): string | undefined;
+}
+
+/** A capability that the client knows by another name than its upstream does. */
+export interface Renamed {
+  readonly calledAs: Capability;
+  readonly name: string;
+  /** Where the message has the name. */
+  readonly path: Path;
+}
+
+/** The upstream that answers a message, and the message as parsed in that upstream's own names. */
+export type Resolution = Pick<RequestContext, 'route' | 'message' | 'renamed'>;
+
+/** What a client dials. It is apart from the upstream that answers. */
+export interface Endpoint extends EndpointAddress {
+  readonly name: string;
+  /** Where a message goes that names no member. On an upstream's own path, that is the upstream. */
+  readonly route: Route;
   readonly members: readonly Route[];
-  /** The upstream that answers a message, and the message in that upstream's own names. */
-  resolve(message: Message | undefined): { readonly route: Route; readonly message: Message | undefined };
+  readonly names: EndpointNames;
+  resolve(message: Message | undefined, context: RequestContext, seals: Seals): Resolution;
 }
 
 /** All that a reload or a control can change. It is replaced whole, so a request never sees half of a change. */

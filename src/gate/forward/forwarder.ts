@@ -71,10 +71,11 @@ export class Forwarder {
         verb: incoming.verb,
         body,
         listens: intent.method.listens ?? false,
+        isRequest: expectsAnswer(message),
       },
       {
         sender: senderOf(context),
-        headers: headersFor(context, taskId, own),
+        headers: headersFor(context, taskId ?? context.renamed?.name, own),
         session: session?.id,
         cookie: session?.cookie,
         lastEventId: resumes?.id,
@@ -101,7 +102,7 @@ function dropArguments(request: InFlightRequest, { note, entry }: Attempt): void
 /** Headers cross by allowlist. `own` are the proxy's, and replace any of the client's by the same name. */
 function headersFor(
   { incoming, message, intent }: RequestContext,
-  taskId: string | undefined,
+  routingName: string | undefined,
   own: HeaderList,
 ) {
   const headers = [...own];
@@ -111,7 +112,7 @@ function headersFor(
     if (typeof value !== 'string') continue;
     if (name === 'mcp-name') {
       if (intent.method.routedBy)
-        headers.push(name, taskId === undefined ? value : encodeHeaderValue(taskId));
+        headers.push(name, routingName === undefined ? value : encodeHeaderValue(routingName));
     } else if (name === 'mcp-method' || name.startsWith('mcp-param-')) {
       if (message) headers.push(name, value);
     } else if (PASSED_UP.has(name) ? !isOwn(name) : TRACE_CONTEXT.has(name) && !isOwn('traceparent')) {

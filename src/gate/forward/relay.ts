@@ -9,7 +9,7 @@ import type { AnswerFault } from '../filter/filter.ts';
 import type { ListCache } from '../filter/list-cache.ts';
 import { NO_ROOM } from '../limits/lease.ts';
 import type { DecisionRecorder } from '../record/decision-recorder.ts';
-import { isStateless, senderOf } from '../request/context.ts';
+import { isMerged, isStateless, senderOf } from '../request/context.ts';
 import type { InFlightRequest, RelayHandle } from '../request/in-flight-request.ts';
 import type { CallNote, Seals } from '../seals/seals.ts';
 import type { GateServices } from '../services.ts';
@@ -219,8 +219,11 @@ export class Relay implements Sink, RelayHandle {
     for (const each of messages) {
       const filtered = yield* lists.filter(each, recipient, message);
       if (typeof filtered === 'string') return filtered;
-      if (filtered.bytes) shown.push(yield* services.masker.maskJson(filtered.bytes));
-      if (isAnswerTo(filtered.answer?.id, call?.requestId ?? message?.id)) answer ??= filtered.answer;
+      const isOwnAnswer = isAnswerTo(filtered.answer?.id, call?.requestId ?? message?.id);
+      // Behind an endpoint, any other id may be that of a request to another member.
+      const isForeign = !isOwnAnswer && (filtered.answer?.id ?? null) !== null && isMerged(context);
+      if (filtered.bytes && !isForeign) shown.push(yield* services.masker.maskJson(filtered.bytes));
+      if (isOwnAnswer) answer ??= filtered.answer;
       if (messages.length > 1) yield;
     }
     if (answer) this.#request.answered(answer);

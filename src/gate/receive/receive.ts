@@ -8,6 +8,7 @@ import { NO_ACCESS } from '../../policy/evaluate/authorize.ts';
 import { isStateless } from '../request/context.ts';
 import type { RequestContext } from '../request/context.ts';
 import type { InFlightRequest } from '../request/in-flight-request.ts';
+import type { Seals } from '../seals/seals.ts';
 import { parsedWeight } from './arguments.ts';
 
 /** The body of a caller with no permission here is read only to name, and to record, what is refused. */
@@ -15,7 +16,7 @@ const UNADMITTED_LIMIT = 64 * 1024;
 const WRONG_VERB = new Refusal('http_method_not_allowed', 'use POST, GET or DELETE.');
 
 /** Reads a request's message, and finds the upstream that it is for and what it asks of that. */
-export async function receive(request: InFlightRequest): Promise<Refusal | undefined> {
+export async function receive(request: InFlightRequest, seals: Seals): Promise<Refusal | undefined> {
   const { incoming, lease } = request.context;
   const limited = lease.check();
   if (limited) return limited;
@@ -25,14 +26,16 @@ export async function receive(request: InFlightRequest): Promise<Refusal | undef
     request.learn({ ...context, requestId: read.id });
     return read.refusal;
   }
-  const { route, message } = context.endpoint.resolve(read);
+  const { route, message, renamed } = context.endpoint.resolve(read, context, seals);
   const access = context.settings.policy.accessOf(context.token.identity, route.name);
   const asked =
     checkRouting(incoming.headers as RoutingHeaders, read) ??
     (message ? intentOf(message, isStateless(context)) : (BODILESS[incoming.verb] ?? WRONG_VERB));
   const intent = asked instanceof Refusal ? context.intent : asked;
-  request.learn({ ...context, route, access, message, requestId: message?.id, intent });
-  return asked instanceof Refusal ? asked : undefined;
+  request.learn({ ...context, route, access, message, renamed, requestId: message?.id, intent });
+  if (asked instanceof Refusal) return asked;
+  // An endpoint's own scopes hold whichever member answers.
+  return context.route.hub && context.access.admitted ? context.access.checkScopes([]) : undefined;
 }
 
 async function readBody({

@@ -1,5 +1,5 @@
 import { Refusal } from '../../core/refusal.ts';
-import { headerOf, isStateless } from '../request/context.ts';
+import { dialledBy, headerOf, isStateless } from '../request/context.ts';
 import type { InFlightRequest } from '../request/in-flight-request.ts';
 import type { Seals } from '../seals/seals.ts';
 import type { GateServices } from '../services.ts';
@@ -15,13 +15,25 @@ export async function joinRun(
 ): Promise<Refusal | undefined> {
   if (!supervision.ready) return CONTROLS_UNKNOWN;
   const { context } = request;
-  const { access, intent } = context;
+  const { access, intent, incoming } = context;
+  if (incoming.fanOut) {
+    const { session } = incoming.fanOut;
+    request.learn({
+      ...context,
+      session,
+      run:
+        session?.run ??
+        (intent.method.cancels ? await supervision.touchRun(dialledBy(context), undefined) : ''),
+    });
+    return undefined;
+  }
+  const caller = dialledBy(context);
   const sealed = isStateless(context) ? undefined : headerOf(context, 'mcp-session-id');
-  const session = sealed === undefined ? undefined : seals.openSession(access, sealed);
+  const session = sealed === undefined ? undefined : seals.openSession(caller, sealed);
   if (sealed !== undefined && !session) return UNKNOWN_SESSION;
 
   const hasRun = access.admitted && (session ?? intent.method.call ?? intent.method.cancels);
-  const run = hasRun ? await supervision.touchRun(access, session) : '';
+  const run = hasRun ? await supervision.touchRun(caller, session) : '';
   // An agent that was stopped is told so, where a 404 would only make it start again.
   if (
     session &&

@@ -8,7 +8,7 @@ import { recordingOf } from '../../policy/evaluate/evaluate.ts';
 import type { AuthorizedCall } from '../../policy/evaluate/evaluate.ts';
 import { NO_REQUIREMENT } from '../../policy/compile/capability-table.ts';
 import type { Obligations } from '../../policy/evaluate/obligations.ts';
-import { argumentsOf, clientNameOf } from '../request/context.ts';
+import { argumentsOf, clientNameOf, isMerged } from '../request/context.ts';
 import type { RequestContext } from '../request/context.ts';
 
 /** A caller chooses a denial's names and arguments, and can be denied at will, so a record keeps only so much. */
@@ -43,9 +43,11 @@ export class Entries {
       clientName: clientNameOf(context),
       roles,
       tokenId: context.token.identity.tokenId,
+      endpoint: endpointOf(context),
       upstream: context.route.name,
       kind: call.capability.kind,
       capability: capabilityLabel(call.capability),
+      calledAs: calledAsOf(context),
       permission: call.requirement.permission,
       resource: obligations.resource,
       argumentsDigest: digest,
@@ -84,10 +86,12 @@ export class Entries {
       clientName: clientNameOf(denied),
       roles,
       tokenId: denied.token.identity.tokenId,
+      endpoint: endpointOf(denied),
       upstream: route.name,
       method: message?.method?.slice(0, MAX_NAME),
       kind: capability?.kind,
       capability: capability && capabilityLabel(capability).slice(0, MAX_NAME),
+      calledAs: calledAsOf(denied),
       permission: declared?.permission,
       resource: recording?.resource,
       reason: refusal.reason,
@@ -109,6 +113,10 @@ export class Entries {
     return { digest: text && this.#digestOf(text), text: mode === 'full' ? text : undefined };
   }
 }
+
+const endpointOf = (context: RequestContext) => (isMerged(context) ? context.endpoint.name : undefined);
+const calledAsOf = ({ renamed }: RequestContext) =>
+  renamed && capabilityLabel(renamed.calledAs).slice(0, MAX_NAME);
 
 /** `refused` is for a person's no, or for nobody answering. */
 function eventOf({ reason, particulars }: Refusal): AuditEvent {

@@ -1,7 +1,8 @@
 import { SECOND } from '../../core/clock.ts';
 import { REASONS } from '../../core/reasons.ts';
 import type { Refusal } from '../../core/refusal.ts';
-import { expectsAnswer, isStateless } from '../request/context.ts';
+import { notAvailable } from '../../policy/evaluate/access.ts';
+import { expectsAnswer, isMerged, isStateless } from '../request/context.ts';
 import type { RequestContext } from '../request/context.ts';
 import { METADATA_PATH } from '../settings.ts';
 
@@ -16,20 +17,25 @@ export interface UpstreamStatus {
 
 /** The one place where a refusal becomes HTTP and JSON-RPC. */
 export function answerRefusal(refused: Refused, refusal: Refusal, upstreamStatus?: UpstreamStatus): void {
-  const { status, headers } = upstreamStatus ?? {
-    status: statusOf(refused, refusal),
-    headers: headersOf(refused, refusal),
-  };
+  // To a client, an HTTP error would be one of the whole endpoint.
+  const isMembers =
+    isMerged(refused) && refusal.reason.startsWith('upstream_') && expectsAnswer(refused.message);
+  const { status, headers } = isMembers
+    ? { status: 200, headers: [] }
+    : (upstreamStatus ?? {
+        status: statusOf(refused, refusal),
+        headers: headersOf(refused, refusal),
+      });
   const { incoming, message, requestId = null, access } = refused;
   const { reply } = incoming;
   const { code, error, readable, concealed } = treatmentOf(refusal);
   const reason = concealed ? 'policy_denied' : refusal.reason;
-  const text = `${reason}: ${refusal.message}`;
+  const text = `${reason}: ${wordingOf(refused, refusal)}`;
   const isRequest = expectsAnswer(message);
 
   const detail = concealed && access?.principal.can('*') ? refusal.reason : undefined;
   const outcome =
-    message?.method === 'tools/call' && status === 200 && (readable ?? concealed)
+    message?.method === 'tools/call' && status === 200 && (readable ?? concealed ?? isMembers)
       ? {
           result: {
             resultType: isStateless(refused) ? 'complete' : undefined,
@@ -43,6 +49,16 @@ export function answerRefusal(refused: Refused, refusal: Refusal, upstreamStatus
   if (reply.streaming && !isRequest) return reply.send(status, headers);
   const body = Buffer.from(JSON.stringify({ jsonrpc: '2.0', id: requestId, ...outcome }));
   reply.send(status === 200 && !isRequest ? 400 : status, headers, body);
+}
+
+/** A caller is told the name that they used. One that is concealed reads the same whether or not a member owns it. */
+function wordingOf({ renamed }: Refused, refusal: Refusal): string {
+  const { message, particulars } = refusal;
+  if (!renamed || particulars.capability?.name !== renamed.name) return message;
+  const { calledAs, name } = renamed;
+  return treatmentOf(refusal).concealed
+    ? notAvailable(calledAs, 'policy_denied').message
+    : message.replace(`${calledAs.kind} ${name}`, () => `${calledAs.kind} ${calledAs.name}`);
 }
 
 const treatmentOf = ({ reason, particulars }: Refusal) =>

@@ -9,17 +9,19 @@ import { STATELESS_VERSION } from '../../mcp/eras.ts';
 import type { Message, RequestId } from '../../mcp/message.ts';
 import type { Intent } from '../../mcp/methods.ts';
 import type { Access } from '../../policy/evaluate/access.ts';
-import type { Session } from '../../supervision/supervision.ts';
+import type { Caller, Session } from '../../supervision/supervision.ts';
 import type { Sender } from '../../upstream/upstream.ts';
 import type { Lease } from '../limits/lease.ts';
 import type { Reply } from '../reply/reply.ts';
-import type { Endpoint, Route, Settings } from '../settings.ts';
+import type { Endpoint, Renamed, Route, Settings } from '../settings.ts';
 
 /** A request as a client made it, over HTTP or any other way. Nothing is known of its sender yet. */
 export interface IncomingRequest {
   readonly verb: string;
   readonly headers: IncomingHttpHeaders;
   readonly reply: Reply;
+  /** Set where an endpoint asks one of its members, for a client whose session it has checked. */
+  readonly fanOut?: { readonly upstream: string; readonly session: Session | undefined };
   /** `check` is told the least size that the body is known to have, whenever that grows. */
   readBody(check: (size: number) => Refusal | undefined): Buffer | Refusal | Promise<Buffer | Refusal>;
 }
@@ -37,6 +39,7 @@ export interface RequestContext {
   readonly lease: Lease;
   /** Absent for GET and DELETE, and until the body has been read. */
   readonly message: Message | undefined;
+  readonly renamed: Renamed | undefined;
   /** The message's id, which may be known even where the message is refused as unreadable. */
   readonly requestId: RequestId | undefined;
   readonly intent: Intent;
@@ -47,6 +50,13 @@ export interface RequestContext {
 
 /** A caller on an upstream, which is all that a permission check needs. */
 export type CallerOnRoute = Pick<RequestContext, 'access' | 'route'>;
+
+/** Whether the client has dialled an endpoint with members, and not an upstream's own path. */
+export const isMerged = ({ endpoint }: Pick<RequestContext, 'endpoint'>) => endpoint.route.hub !== undefined;
+
+/** Sessions and runs belong to what the client dials, whichever member answers. */
+export const dialledBy = ({ access, endpoint }: RequestContext): Caller =>
+  access.upstream === endpoint.name ? access : { principal: access.principal, upstream: endpoint.name };
 
 export function headerOf({ incoming }: Pick<RequestContext, 'incoming'>, name: string): string | undefined {
   const value = incoming.headers[name];
@@ -83,8 +93,10 @@ export function clientNameOf({ message, session }: RequestContext): string | und
 export function under(settings: Settings, context: RequestContext, token: Token): RequestContext | undefined {
   const { name, upstream } = context.route;
   const endpoint = settings.endpoints.get(context.endpoint.path);
-  const route = endpoint?.members.find((member) => member.name === name);
-  if (!endpoint || route?.upstream.identity !== upstream.identity) return undefined;
+  const route =
+    endpoint?.name === name ? endpoint.route : endpoint?.members.find((member) => member.name === name);
+  if (endpoint?.name !== context.endpoint.name || route?.upstream.identity !== upstream.identity)
+    return undefined;
   return {
     ...context,
     settings,
@@ -103,7 +115,7 @@ export function senderOf({ access, incoming, token }: RequestContext): Sender {
 /** One text per kind, which stays equal for as long as the caller is shown the same capabilities. */
 export function viewsOf({ access, route }: CallerOnRoute): string[] {
   return KINDS.map((kind) =>
-    access.kinds.includes(kind) ? `${access.viewOf(kind)} ${route.pins?.version}` : '',
+    access.kinds.includes(kind) ? `${access.viewOf(kind)} ${(route.hub ?? route.pins)?.version}` : '',
   );
 }
 

@@ -102,6 +102,8 @@ export class InFlightRequest {
 
   /** Takes what a stage has learnt. */
   learn(context: RequestContext): void {
+    if (context.route.name !== this.#context.route.name)
+      this.#checked = { settings: this.#checked.settings, pins: context.route.pins?.version };
     this.#context = context;
   }
 
@@ -158,13 +160,13 @@ export class InFlightRequest {
     if (!context) return ROUTE_CHANGED;
     this.#context = context;
     this.#checked = checked;
-    if (!this.#outbound) return NO_OBLIGATIONS;
 
     // An open stream needs only access to the upstream, since each of its messages is filtered.
     if ('relay' in this.#state) {
       const admitted = authorize(context.access, [], undefined);
       return admitted instanceof Refusal ? admitted : NO_OBLIGATIONS;
     }
+    if (!this.#outbound) return NO_OBLIGATIONS;
     const requirements = await context.lease.run(authorizeRequest(context));
     return requirements instanceof Refusal
       ? requirements

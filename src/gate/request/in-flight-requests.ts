@@ -4,7 +4,7 @@ import { Refusal } from '../../core/refusal.ts';
 import type { CallerLimits } from '../limits/caller-limits.ts';
 import type { GateServices } from '../services.ts';
 import { CANCELLED } from './cancellation.ts';
-import { expectsAnswer, sameAgent } from './context.ts';
+import { dialledBy, expectsAnswer, sameAgent } from './context.ts';
 import type { Agent } from './context.ts';
 import type { InFlightRequest } from './in-flight-request.ts';
 import { Watchdog } from './watchdog.ts';
@@ -67,8 +67,8 @@ export class InFlightRequests {
   stopRun(run: string, agent: Agent): void {
     for (const request of this.all) {
       const { context } = request;
-      if (context.run === run || (!context.session && sameAgent(context.access, agent)))
-        request.abort(STOPPED);
+      const isAgents = sameAgent(context.access, agent) || sameAgent(dialledBy(context), agent);
+      if (context.run === run || (!context.session && isAgents)) request.abort(STOPPED);
     }
   }
 

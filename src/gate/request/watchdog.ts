@@ -5,7 +5,7 @@ import { Refusal } from '../../core/refusal.ts';
 import { META, PLURAL } from '../../mcp/vocabulary.ts';
 import { NO_ACCESS } from '../../policy/evaluate/authorize.ts';
 import type { GateServices } from '../services.ts';
-import { headerOf, viewsOf } from './context.ts';
+import { dialledBy, headerOf, viewsOf } from './context.ts';
 import type { RequestContext } from './context.ts';
 import type { InFlightRequest } from './in-flight-request.ts';
 
@@ -76,7 +76,7 @@ export class Watchdog {
   }
 
   #keepAlive(context: RequestContext, now: number): void {
-    const { incoming, access, session, settings } = context;
+    const { incoming, session, settings } = context;
     const { reply } = incoming;
     const { keepAlive } = settings.limits;
     if (reply.events === this.#events && now - this.#quietSince >= keepAlive) {
@@ -88,15 +88,15 @@ export class Watchdog {
     if (reply.events !== this.#events) this.#quietSince = now;
     this.#events = reply.events;
     // An open connection keeps its session's run from being abandoned.
-    if (session && now - this.#runTouchedAt >= keepAlive) {
+    if (session && !incoming.fanOut && now - this.#runTouchedAt >= keepAlive) {
       this.#runTouchedAt = now;
-      void this.#services.supervision.touchRun(access, session);
+      void this.#services.supervision.touchRun(dialledBy(context), session);
     }
   }
 }
 
 /** On `subscriptions/listen`, only what the client has asked for may be sent. */
-function announceChange({ message, incoming }: RequestContext, plural: string): void {
+export function announceChange({ message, incoming }: RequestContext, plural: string): void {
   if (message && valueAt(message.params, ['notifications', `${plural}ListChanged`]) !== true) return;
   const params = message && { _meta: { [META.subscriptionId]: message.id } };
   const notification = { jsonrpc: '2.0', method: `notifications/${plural}/list_changed`, params };

@@ -2,7 +2,7 @@ import type { Steps } from '../../core/async/slices.ts';
 import type { Capability } from '../../core/capability.ts';
 import { foldKey } from '../../core/text/fold.ts';
 import { isObject, keysOf, valueAt } from '../../core/json.ts';
-import type { Json } from '../../core/json.ts';
+import type { Json, JsonObject } from '../../core/json.ts';
 import type { Path } from '../../core/problem.ts';
 import { REASONS } from '../../core/reasons.ts';
 import { Refusal } from '../../core/refusal.ts';
@@ -14,8 +14,9 @@ import { subjectOf } from './seals.ts';
 import type { CallNote, Seals } from './seals.ts';
 import { argumentsOf, headerOf, isStateless } from '../request/context.ts';
 import type { RequestContext } from '../request/context.ts';
+import type { Route } from '../settings.ts';
 
-/** A request as it will go up: the original bytes, but with seals opened and refused client capabilities gone. */
+/** A request as it will go up: the original bytes, but for opened seals, refused client capabilities and an endpoint's names. */
 export interface Outbound {
   body: Buffer | undefined;
   /** The tools that made the tasks that it names. The caller must be allowed to use them. */
@@ -27,7 +28,7 @@ export interface Outbound {
 }
 
 const UNKNOWN_EVENT = new Refusal('unknown_event', 'there is no such event to resume from.');
-const UNKNOWN_TASK = new Refusal('unknown_task', 'there is no such task.');
+export const UNKNOWN_TASK = new Refusal('unknown_task', 'there is no such task.');
 const UNKNOWN_STATE = new Refusal(
   'unknown_state',
   'this requestState is not valid for this call, so start the call again.',
@@ -52,8 +53,10 @@ export function* unseal(context: RequestContext, seals: Seals): Steps<Outbound |
   const opening = { context, message, seals, outbound, edits: new JsonEdits() };
   const refusal = openAnswer(opening) ?? openTasks(opening) ?? openState(opening) ?? checkRoots(opening);
   if (refusal) return refusal;
-  trimCapabilities(opening, ['params', 'capabilities']);
-  trimCapabilities(opening, ['params', '_meta', META.clientCapabilities]);
+  const { route, renamed } = context;
+  if (renamed) opening.edits.set(renamed.path, renamed.name);
+  trimCapabilities(route, message.body, ['params', 'capabilities'], opening.edits);
+  trimCapabilities(route, message.body, ['params', '_meta', META.clientCapabilities], opening.edits);
   if (!opening.edits.empty) outbound.body = yield* opening.edits.applyTo(message.bytes);
   return outbound;
 }
@@ -134,12 +137,17 @@ function checkRoots({ context, message, edits }: Opening): Refusal | undefined {
     : undefined;
 }
 
-function trimCapabilities({ context, message, edits }: Opening, path: readonly string[]): void {
-  const capabilities = valueAt(message.body, path);
+export function trimCapabilities(
+  route: Route,
+  message: JsonObject,
+  path: readonly string[],
+  edits: JsonEdits,
+): void {
+  const capabilities = valueAt(message, path);
   if (!isObject(capabilities)) return;
-  if (!context.route.roots && 'roots' in capabilities) edits.remove([...path, 'roots']);
+  if (!route.roots && 'roots' in capabilities) edits.remove([...path, 'roots']);
   const { elicitation } = capabilities;
-  if (isObject(elicitation) && 'url' in elicitation && !context.route.upstream.tellsCallersApart) {
+  if (isObject(elicitation) && 'url' in elicitation && !route.upstream.tellsCallersApart) {
     // An `elicitation` without a mode would declare form mode.
     edits.remove('form' in elicitation ? [...path, 'elicitation', 'url'] : [...path, 'elicitation']);
   }

@@ -9,6 +9,8 @@ export interface OutboundMessage {
   readonly body: Buffer | undefined;
   /** Its answer is a stream that stays open. */
   readonly listens: boolean;
+  /** It is a client's JSON-RPC request, as against a notification or an answer. */
+  readonly isRequest?: boolean;
 }
 
 export interface SendContext {
