@@ -6,6 +6,8 @@ import type { SseEvent } from '../mcp/sse.ts';
 import type { Pausable, Reply } from '../gate/reply/reply.ts';
 
 const SMALL = 4096;
+/** Up to this size, joining pieces costs less than writing each. */
+const LARGE = 256 * 1024;
 
 /** An HTTP response. What is written within one turn of the event loop leaves in one packet. */
 export class HttpReply implements Reply {
@@ -16,6 +18,7 @@ export class HttpReply implements Reply {
   #ended = false;
   #source: Pausable | undefined;
   #queued: Buffer[] = [];
+  #queuedSize = 0;
   #flushPlanned = false;
   #waits = 0;
   #stalled = false;
@@ -44,7 +47,7 @@ export class HttpReply implements Reply {
   }
 
   get unread(): number {
-    return this.#queued.reduce((sum, { length }) => sum + length, this.#response.writableLength);
+    return this.#queuedSize + this.#response.writableLength;
   }
 
   onClose(listener: () => void): void {
@@ -60,7 +63,7 @@ export class HttpReply implements Reply {
       this.#begin(status, headers);
       if (message) {
         this.#headers.push('content-type', 'application/json');
-        this.#queued.push(message);
+        this.#queue(message);
       }
     }
     this.#ended = true;
@@ -78,7 +81,7 @@ export class HttpReply implements Reply {
   event(event: SseEvent): void {
     if (this.#ended || !this.streaming || (event.comment && this.#stalled)) return;
     this.events++;
-    this.#queued.push(formatEvent(event));
+    for (const piece of formatEvent(event)) this.#queue(piece);
     this.#planFlush();
   }
 
@@ -98,6 +101,11 @@ export class HttpReply implements Reply {
     });
   }
 
+  #queue(piece: Buffer): void {
+    this.#queued.push(piece);
+    this.#queuedSize += piece.length;
+  }
+
   #begin(status: number, headers: readonly string[]): void {
     this.status = status;
     this.#headers.push('cache-control', 'no-store', ...headers);
@@ -113,19 +121,22 @@ export class HttpReply implements Reply {
     const response = this.#response;
     this.#flushPlanned = false;
     if (this.#closed || this.#waits > 0 || response.writableEnded) return;
-    const body = joined(this.#queued);
-    this.#queued = [];
+    const size = this.#queuedSize;
+    const pieces = size > LARGE ? this.#queued : [joined(this.#queued)];
+    [this.#queued, this.#queuedSize] = [[], 0];
     if (!response.headersSent) {
-      if (this.#ended && this.status !== 204) this.#headers.push('content-length', `${body.length}`);
+      if (this.#ended && this.status !== 204) this.#headers.push('content-length', `${size}`);
       response.writeHead(this.status, this.#headers);
-      if (!this.#ended && body.length === 0) response.flushHeaders();
+      if (!this.#ended && size === 0) response.flushHeaders();
     }
+    const last = pieces.pop() ?? Buffer.alloc(0);
+    for (const piece of pieces) response.write(piece);
     if (this.#ended) {
       // Node joins a string to the headers, where a buffer is a second piece. Latin-1 keeps every byte.
-      if (body.length <= SMALL) response.end(body.toString('latin1'), 'latin1');
-      else response.end(body);
+      if (last.length <= SMALL) response.end(last.toString('latin1'), 'latin1');
+      else response.end(last);
       if (this.unread > 0) response.setTimeout(this.#readTimeout);
-    } else if (body.length > 0 && !response.write(body) && !this.#stalled) this.#stall();
+    } else if (size > 0 && !response.write(last) && !this.#stalled) this.#stall();
   }
 
   #stall(): void {

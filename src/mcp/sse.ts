@@ -51,15 +51,16 @@ export class SseReader {
   }
 }
 
-export function formatEvent({ id, event, retry, comment, data }: SseEvent): Buffer {
+/** In pieces, so that a large message is not copied. */
+export function formatEvent({ id, event, retry, comment, data }: SseEvent): Buffer[] {
   let head = comment ? ':\n' : '';
   if (event) head += `event: ${event}\n`;
   if (id !== undefined) head += `id: ${id}\n`;
   if (retry !== undefined) head += `retry: ${retry}\n`;
-  if (!data) return Buffer.from(`${head}\n`);
+  if (!data) return [Buffer.from(`${head}\n`)];
   const lines =
     data.includes(0x0a) || data.includes(0x0d)
       ? Buffer.from(data.toString('latin1').replaceAll(/\r\n?|\n/g, '\ndata: '), 'latin1')
       : data;
-  return Buffer.concat([Buffer.from(`${head}data: `), lines, EVENT_END]);
+  return [Buffer.from(`${head}data: `), lines, EVENT_END];
 }

@@ -255,7 +255,7 @@ describe('the SSE relay', () => {
     await holds(
       [streams, cuts],
       (text, at) => {
-        expect(asClientsRead(Buffer.concat(split(text, at).map(formatEvent)).toString())).toEqual(
+        expect(asClientsRead(Buffer.concat(split(text, at).flatMap(formatEvent)).toString())).toEqual(
           asClientsRead(text),
         );
       },
@@ -278,7 +278,7 @@ describe('the SSE relay', () => {
           .split(/\r\n?|\n/)
           .map((line) => `data:${line}${end}`)
           .join('')}${end}`;
-        const relayed = split(text, at).map((event) =>
+        const relayed = split(text, at).flatMap((event) =>
           formatEvent({ ...event, data: runAtOnce(filterMessage(event.data, reader)).bytes }),
         );
         const shown = asClientsRead(Buffer.concat(relayed).toString()).events.flatMap(

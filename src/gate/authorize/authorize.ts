@@ -3,7 +3,13 @@ import { isObject, valueAt } from '../../core/json.ts';
 import { Refusal } from '../../core/refusal.ts';
 import type { Requirement } from '../../policy/compile/capability-table.ts';
 import { authorizeInSteps } from '../../policy/evaluate/authorize.ts';
-import { checkSoFar, evaluate, needsMarks, NO_MARKS } from '../../policy/evaluate/evaluate.ts';
+import {
+  checkSoFar,
+  evaluate,
+  needsMarks,
+  NO_MARKS,
+  prepareArguments,
+} from '../../policy/evaluate/evaluate.ts';
 import type { AuthorizedCall } from '../../policy/evaluate/evaluate.ts';
 import type { Obligations } from '../../policy/evaluate/obligations.ts';
 import { argumentsOf } from '../request/context.ts';
@@ -65,7 +71,10 @@ function* evaluateInSteps(
   const { access, route, intent } = context;
   const tasks = taskTools.length > 0 && (yield* authorizeInSteps(access, taskTools, route.pins));
   if (tasks instanceof Refusal) return tasks;
-  if (call) return evaluate(call, marks);
+  if (call) {
+    yield* prepareArguments(call);
+    return evaluate(call, marks);
+  }
   return (
     (yield* checkNamed(context, requirements)) ?? (intent.method.drives && access.halted()) ?? NO_OBLIGATIONS
   );

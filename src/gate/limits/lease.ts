@@ -26,6 +26,8 @@ interface SharedResources {
 
 /** Two sockets and their parsers. */
 const OPEN_REQUEST = 24 * 1024;
+/** For a byte to be read from one socket, and later written to another. */
+const MS_PER_BYTE = 1e-6;
 const WORTH_SHEDDING = 64 * 1024;
 
 const tooMany = (what: string, retryAfterMs = SECOND) =>
@@ -97,6 +99,11 @@ export class Lease implements Sheddable {
     return this.#ended ?? this.#shared.queue.run(this.user, steps, (job) => (this.#job = job));
   }
 
+  /** Charges for bytes that a socket has brought. While the promise that it may give is open, no more are to be read. */
+  pace(bytes: number): Promise<void> | void {
+    return this.#shared.queue.charge(this.user, bytes * MS_PER_BYTE);
+  }
+
   /** Counts a denial, and says whether it still gets a record of its own. */
   mayRecordDenial(): boolean {
     return ++this.user.denialsThisMinute <= this.#limits.denialsPerMinute;
@@ -123,7 +130,7 @@ export class Lease implements Sheddable {
     else if (this.weight >= WORTH_SHEDDING) memory.sheddable.delete(this);
     this.weight += more;
     this.user.weight += more;
-    memory.bytes += more;
+    memory.add(more);
     return undefined;
   }
 }

@@ -1,5 +1,6 @@
 import { totalmem } from 'node:os';
-import { getHeapStatistics } from 'node:v8';
+import { getHeapStatistics, setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 
 /** One caller's part of the process's memory. */
 export interface MemoryUser {
@@ -18,17 +19,38 @@ export interface Sheddable {
 const LIGHT = 256 * 1024;
 const RESERVE = 1.25;
 
-/** The rest of the process's limit is for Node itself, and for garbage that has not been collected yet. */
-function defaultCap(): number {
-  const limit = Math.min(process.constrainedMemory() || Infinity, totalmem());
-  return Math.floor(Math.min(limit / 4, getHeapStatistics().heap_size_limit / 2));
+const LOOK_EVERY = 8 * 2 ** 20;
+
+/** V8 lets garbage grow with its heap's limit, and knows nothing of the container's. It has no other way to be asked. */
+function collectGarbage(): void {
+  setFlagsFromString('--expose-gc');
+  (runInNewContext('gc') as () => void)();
+}
+
+function heapAndBuffers(): number {
+  const { total_heap_size: heap, external_memory: buffers } = getHeapStatistics();
+  return heap + buffers;
 }
 
 /** What all callers hold together. Past the cap, it is the heaviest caller who is refused. */
 export class ProcessMemory {
   bytes = 0;
   readonly sheddable = new Set<Sheddable>();
-  readonly #defaultCap = defaultCap();
+  readonly #limit = Math.min(process.constrainedMemory() || Infinity, totalmem());
+  /** The rest of the limit is for Node itself, and for garbage that has not been collected yet. */
+  readonly #defaultCap = Math.min(this.#limit / 4, getHeapStatistics().heap_size_limit / 2);
+  #collectAt = this.#limit / 2;
+  #sinceLook = 0;
+
+  /** Counts what a request takes or gives back. Garbage is collected early only where it could reach the limit. */
+  add(bytes: number): void {
+    this.bytes += bytes;
+    if ((this.#sinceLook += Math.abs(bytes)) < LOOK_EVERY) return;
+    this.#sinceLook = 0;
+    if (heapAndBuffers() < this.#collectAt) return;
+    collectGarbage();
+    this.#collectAt = Math.max(this.#limit / 2, Math.min(heapAndBuffers(), 2 * this.bytes) + this.#limit / 8);
+  }
 
   /** Whether `user` may take `more`. It makes room at the cost of callers who hold over twice as much. */
   makeRoom(user: MemoryUser, more: number, cap = this.#defaultCap): boolean {

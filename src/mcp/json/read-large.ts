@@ -3,7 +3,7 @@ import { noteLarge } from '../../core/json.ts';
 import type { Json, JsonObject } from '../../core/json.ts';
 import { readJson } from './read.ts';
 import type { RequestFault } from './read.ts';
-import { OPEN_ARRAY, OPEN_OBJECT, scanJson } from './scan.ts';
+import { OPEN_ARRAY, OPEN_OBJECT, QUOTE, scanJson } from './scan.ts';
 import type { JsonVisitor } from './scan.ts';
 
 /** A text up to this size is parsed in one step. */
@@ -55,17 +55,25 @@ class Assembler implements JsonVisitor {
     if (child.built) {
       this.#parseRun(child);
       noteLarge(child.built.value, child.built.keys);
+    }
+    const isLongString = this.#bytes[child.start] === QUOTE && end - child.start > PIECE_SIZE;
+    const large = isLongString ? this.#parseString(child.start, end) : child.built?.value;
+    if (large !== undefined) {
       this.#parseRun(parent);
-      this.#add(
-        parent,
-        `${this.#bytes.toString('utf8', child.memberStart, child.start)}0`,
-        child.built.value,
-      );
-      return;
+      return this.#add(parent, `${this.#bytes.toString('utf8', child.memberStart, child.start)}0`, large);
     }
     parent.runStart ??= child.memberStart;
     parent.runEnd = end;
     if (end - parent.runStart > PIECE_SIZE || this.#path.length === 1) this.#parseRun(parent);
+  }
+
+  /** A string has no keys or numbers, so it needs none of `readJson`'s checks. */
+  #parseString(start: number, end: number): string {
+    try {
+      return JSON.parse(this.#bytes.toString('utf8', start, end)) as string;
+    } catch {
+      return (this.fault = 'not JSON');
+    }
   }
 
   #parseRun(assembly: Assembly): void {

@@ -1,11 +1,13 @@
 import type { Capability } from '../../core/capability.ts';
-import { keysOf } from '../../core/json.ts';
+import type { Steps } from '../../core/async/slices.ts';
+import { isLarge, keysOf } from '../../core/json.ts';
 import type { JsonObject } from '../../core/json.ts';
 import type { Path } from '../../core/problem.ts';
 import { Refusal } from '../../core/refusal.ts';
 import type { Access } from './access.ts';
 import type { Condition } from '../conditions/condition.ts';
-import { nameResource } from '../compile/capability-rule.ts';
+import { prepareSpellings } from '../conditions/keys.ts';
+import { conditionsOf, nameResource } from '../compile/capability-rule.ts';
 import type { CapabilityRule } from '../compile/capability-rule.ts';
 import { budgetsOn } from '../compile/guard.ts';
 import type { Guard } from '../compile/guard.ts';
@@ -25,6 +27,14 @@ type MarkNames = ReadonlySet<string>;
 
 export const NO_MARKS: MarkNames = new Set();
 export const DEFAULT_APPROVERS: readonly string[] = [ADMIN_PERMISSIONS.approve];
+
+/** Does in steps what evaluating large arguments would do at once. */
+export function* prepareArguments(call: AuthorizedCall): Steps<void> {
+  if (!isLarge(call.args)) return;
+  const reads = (entry: CapabilityRule) => conditionsOf(entry).length + entry.auditedArguments.length > 0;
+  if (call.requirement.entries.some(reads) || guardConditions(call).length > 0)
+    yield* prepareSpellings(call.args);
+}
 
 /** Whether evaluating this call takes the principal's marks, which cost a trip to the store. */
 export function needsMarks(call: AuthorizedCall): boolean {

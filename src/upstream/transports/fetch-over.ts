@@ -24,7 +24,7 @@ export function fetchOver(transport: Transport, contextOf: () => Promise<SendCon
           answered.set('content-type', streamed ? 'text/event-stream' : 'application/json');
           if (head.session !== undefined) answered.set('mcp-session-id', head.session);
         },
-        message: (data) => data && parts.push(streamed ? formatEvent({ data }) : data),
+        message: (data) => data && parts.push(...(streamed ? formatEvent({ data }) : [data])),
         buffered() {},
         end: () => resolve(new Response(Buffer.concat(parts), { status, headers: answered })),
         fail: ({ message, particulars }) => reject(new Error(particulars.detail ?? message)),
