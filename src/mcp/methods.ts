@@ -4,7 +4,7 @@ import { isObject, valueAt } from '../core/json.ts';
 import type { Json, JsonObject } from '../core/json.ts';
 import { Refusal } from '../core/refusal.ts';
 import type { Message } from './message.ts';
-import { LISTS } from './vocabulary.ts';
+import { capabilityOf, LISTS, SKILLS } from './vocabulary.ts';
 
 export interface Method {
   readonly notification?: true;
@@ -57,6 +57,8 @@ const METHODS = new Map<string, Method>([
   ['prompts/get', call('prompt', 'name')],
   ['resources/read', call('resource', 'uri')],
   ...LISTS.map(({ method }) => [method, {}] as const),
+  ['skills/get', { names: ({ uri }) => [capabilityOf(SKILLS, { uri })] }],
+  ['resources/directory/read', { names: (params) => [named('resource', params.uri)] }],
   ['completion/complete', { names: completed }],
   ['resources/subscribe', { names: (params) => [named('resource', params.uri)], removed: true }],
   ['subscriptions/listen', { names: subscribed, listens: true }],

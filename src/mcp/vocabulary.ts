@@ -1,6 +1,7 @@
 import type { Capability, Kind } from '../core/capability.ts';
 import type { JsonObject } from '../core/json.ts';
 import { APPS_EXTENSION } from './apps.ts';
+import { SKILLS_EXTENSION } from './skills.ts';
 
 /** The reserved `_meta` keys that the gate reads or writes. */
 export const META = {
@@ -14,6 +15,7 @@ export const META = {
 export const PASSED_EXTENSIONS: ReadonlySet<string> = new Set([
   'io.modelcontextprotocol/tasks',
   APPS_EXTENSION,
+  SKILLS_EXTENSION,
   'io.modelcontextprotocol/oauth-client-credentials',
   'io.modelcontextprotocol/enterprise-managed-authorization',
 ]);
@@ -55,6 +57,7 @@ export const LISTS: readonly List[] = [
     kind: 'resource',
     template: true,
   },
+  SKILLS,
 ];
 
 export function capabilityOf(

@@ -10,7 +10,7 @@ import { formatDuration } from '../core/options.ts';
 import { waitAtMost } from '../core/async/wait.ts';
 import { APPS_EXTENSION, APPS_SETTINGS } from '../mcp/apps.ts';
 import { SKILLS_EXTENSION } from '../mcp/skills.ts';
-import { LISTS, PLURAL, SKILLS } from '../mcp/vocabulary.ts';
+import { LISTS, PLURAL } from '../mcp/vocabulary.ts';
 import { isPlain, readList, readUnlistedSkills, REQUEST_OPTIONS } from './list-pages.ts';
 import type { Listed } from './list-pages.ts';
 
@@ -112,7 +112,7 @@ export async function listUpstream(lister: Lister, options: ListingOptions = {})
     const onPage = (more: number) => onProgress?.((count += more));
     const declared = client.getServerCapabilities();
     const hasSkills = declared?.extensions?.[SKILLS_EXTENSION] !== undefined;
-    const offered = [...LISTS, SKILLS].filter((list) =>
+    const offered = LISTS.filter((list) =>
       list.skill ? hasSkills : declared?.[PLURAL[list.kind]] && (resources || !isPlain(list)),
     );
     const listed = (await Promise.all(offered.map((list) => readList(client, list, onPage)))).flat();

@@ -147,7 +147,7 @@ test('a method that is not in the table is not found, in the way of each era', a
   const { root, upstream } = await startGateway();
   for (const method of [
     'x/y',
-    'skills/list',
+    'skills/install',
     'events/subscribe',
     'tasks/list',
     'Tools/Call',

@@ -3,7 +3,7 @@ import { merge } from '../../src/cli/pin/merge.ts';
 import { writeLock } from '../../src/config/lock-write.ts';
 import { createGatehouse } from '../../src/app.ts';
 import { lockFileIn, readLock } from '../../src/config/lock.ts';
-import { LISTS, SKILLS } from '../../src/mcp/vocabulary.ts';
+import { LISTS } from '../../src/mcp/vocabulary.ts';
 import { joinCatalogues, listAsEachHost } from '../../src/upstream/listing.ts';
 import { reasonOf } from '../support/caller.js';
 import { writeConfig } from '../support/cli.js';
@@ -113,7 +113,7 @@ export async function startCatalogue(changes, { pageSize = Infinity, accepts = (
     }
     const aboutFiles = message && answerAboutFiles(message, offer);
     if (aboutFiles) return exchange.json({ jsonrpc: '2.0', id, ...aboutFiles });
-    const member = [...LISTS, SKILLS].find((list) => list.method === method)?.member;
+    const member = LISTS.find((list) => list.method === method)?.member;
     if (!member) return answerPlainly(exchange);
     if (isOwn) await upstream.beforeListing?.();
     const from = Number(params?.cursor ?? 0);

@@ -1,6 +1,7 @@
 import { isObject } from '../../core/json.ts';
 import type { Json, JsonObject } from '../../core/json.ts';
 import { VERSIONS } from '../../mcp/eras.ts';
+import { SKILLS_EXTENSION } from '../../mcp/skills.ts';
 import { PASSED_EXTENSIONS, PLURAL } from '../../mcp/vocabulary.ts';
 import type { Filtering } from './filtering.ts';
 
@@ -16,7 +17,8 @@ export function filterCapabilities({ capabilities }: JsonObject, { recipient, ed
   const remove = (...path: string[]) => edits.remove(['result', 'capabilities', ...path]);
   for (const name of keysOf(capabilities)) if (!usable.has(name)) remove(name);
   for (const name of keysOf(capabilities.extensions))
-    if (!PASSED_EXTENSIONS.has(name)) remove('extensions', name);
+    if (!PASSED_EXTENSIONS.has(name) || (name === SKILLS_EXTENSION && !usable.has('resources')))
+      remove('extensions', name);
   for (const name of keysOf(capabilities.experimental)) remove('experimental', name);
   if (keysOf(capabilities.tasks).includes('list')) remove('tasks', 'list');
 }

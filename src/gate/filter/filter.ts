@@ -1,6 +1,7 @@
 import type { Steps } from '../../core/async/slices.ts';
 import { isObject, valueAt } from '../../core/json.ts';
 import type { Json, JsonObject } from '../../core/json.ts';
+import { Refusal } from '../../core/refusal.ts';
 import { JsonEdits } from '../../mcp/json/edit.ts';
 import { EACH_ITEM, locate } from '../../mcp/json/locate.ts';
 import { OPEN_ARRAY } from '../../mcp/json/scan.ts';
@@ -9,9 +10,9 @@ import type { SelectFault } from '../../mcp/json/select.ts';
 import { isRequestId } from '../../mcp/message.ts';
 import type { RequestId } from '../../mcp/message.ts';
 import { filterResult } from './result.ts';
-import { sealRelatedTask, sealTask } from './filtering.ts';
+import { sealRelatedTask, sealTask, withholdResult } from './filtering.ts';
 import type { Filtering, Recipient } from './filtering.ts';
-import { ANSWER, PINNED_ANSWER } from './selection.ts';
+import { selectionFor } from './selection.ts';
 import { asksForUrl, URL_DENIED, withholdUrl } from './url-elicitation.ts';
 import { checkResource } from '../authorize/resources.ts';
 
@@ -57,7 +58,7 @@ export const isAnswerTo = (id: Json | undefined, requestId: RequestId | undefine
  * message on any stream.
  */
 export function* filterMessage(bytes: Buffer, recipient: Recipient): Steps<Filtered | AnswerFault> {
-  const selected = yield* select(bytes, recipient.route.pins ? PINNED_ANSWER : ANSWER);
+  const selected = yield* select(bytes, selectionFor(recipient));
   if (typeof selected === 'string') return selected;
   const message = selected.value;
   if (!isObject(message) || message.jsonrpc !== '2.0') return 'not JSON-RPC';
@@ -82,7 +83,12 @@ export function* filterMessage(bytes: Buffer, recipient: Recipient): Steps<Filte
     return { bytes: yield* edits.applyTo(bytes), answer: { id, failure: URL_DENIED } };
   }
   const call = isAnswerTo(id, recipient.call?.requestId) ? recipient.call : undefined;
-  if (result && !(yield* filterResult(result, { recipient, call, edits }))) return 'ambiguous';
+  const verdict = result && (yield* filterResult(result, { recipient, call, edits }));
+  if (verdict === false) return 'ambiguous';
+  if (verdict instanceof Refusal) {
+    withholdResult(verdict, edits);
+    return { bytes: yield* edits.applyTo(bytes), answer: { id, failure: verdict.reason } };
+  }
   const failure = result ? (result.isError === true ? 'tool_error' : undefined) : 'upstream_error';
   const code = valueAt(error, ['code']);
   return {

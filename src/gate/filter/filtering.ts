@@ -1,6 +1,7 @@
 import { valueAt } from '../../core/json.ts';
 import type { Json, JsonObject } from '../../core/json.ts';
 import type { Path } from '../../core/problem.ts';
+import { REASONS } from '../../core/reasons.ts';
 import { Refusal } from '../../core/refusal.ts';
 import type { JsonEdits } from '../../mcp/json/edit.ts';
 import { META } from '../../mcp/vocabulary.ts';
@@ -23,6 +24,14 @@ export interface Filtering {
 }
 
 export const RELATED_TASK = ['_meta', META.relatedTask, 'taskId'];
+
+/** Turns an answer into the error of a refusal. */
+export function withholdResult({ reason: own, message, particulars }: Refusal, edits: JsonEdits): void {
+  const reason = particulars.concealed || REASONS[own].concealed ? 'policy_denied' : own;
+  const { code, error } = REASONS[reason];
+  edits.remove(['result']);
+  edits.set(['error'], { code, message: `${reason}: ${message}`, data: { error, reason } });
+}
 
 /** Returns false for a task that cannot be traced to a tool that this caller may use. */
 export function sealTask(id: Json | undefined, path: Path, { recipient, call, edits }: Filtering): boolean {

@@ -1,17 +1,17 @@
 import type { Steps } from '../../core/async/slices.ts';
 import { isObject, valueAt } from '../../core/json.ts';
 import type { JsonObject } from '../../core/json.ts';
+import type { Path } from '../../core/problem.ts';
 import { Refusal } from '../../core/refusal.ts';
-import { capabilityOf, LISTS } from '../../mcp/vocabulary.ts';
-import type { List } from '../../mcp/vocabulary.ts';
+import { LISTS } from '../../mcp/vocabulary.ts';
 import { filterCapabilities, filterInstructions, filterVersions } from './capabilities.ts';
 import { sealRelatedTask, sealTask } from './filtering.ts';
 import type { Filtering } from './filtering.ts';
-import { checkResource } from '../authorize/resources.ts';
-import { subjectOf } from '../seals/seals.ts';
+import { filterContents, filterDefinition, filterSkill } from './lists.ts';
 
-/** Returns false if the result cannot be made safe to show. */
-type MemberFilter = (result: JsonObject, filtering: Filtering) => boolean | void | Steps<boolean>;
+/** `false` if the result cannot be made safe to show, or a refusal that the caller gets in its place. */
+type MemberVerdict = boolean | Refusal;
+type MemberFilter = (result: JsonObject, filtering: Filtering) => MemberVerdict | void | Steps<MemberVerdict>;
 
 /** What is done about each member of a result. Any other stays as it is. */
 const MEMBERS = new Map<string, MemberFilter>([
@@ -19,10 +19,11 @@ const MEMBERS = new Map<string, MemberFilter>([
     (list) =>
       [
         list.member,
-        keepItems(list.member, (item, filtering, at) => isListed(list, item, filtering, at)),
+        keepItems(list.member, (item, filtering, path) => filterDefinition(list, item, filtering, path)),
       ] as const,
   ),
-  ['contents', keepItems('contents', mayRead)],
+  ['skill', filterSkill],
+  ['contents', keepItems('contents', filterContents)],
   ['capabilities', filterCapabilities],
   ['instructions', filterInstructions],
   ['supportedVersions', filterVersions],
@@ -37,47 +38,30 @@ const MEMBERS = new Map<string, MemberFilter>([
   ['_meta', (result, filtering) => sealRelatedTask(result, 'result', filtering)],
 ]);
 
-export function* filterResult(result: JsonObject, filtering: Filtering): Steps<boolean> {
+export function* filterResult(result: JsonObject, filtering: Filtering): Steps<MemberVerdict> {
   for (const member in result) {
-    const verdict = MEMBERS.get(member)?.(result, filtering);
-    if ((typeof verdict === 'object' ? yield* verdict : verdict) === false) return false;
+    const given = MEMBERS.get(member)?.(result, filtering);
+    const verdict = typeof given === 'object' && !(given instanceof Refusal) ? yield* given : given;
+    if (verdict === false || verdict instanceof Refusal) return verdict;
   }
   return true;
 }
 
 function keepItems(
   member: string,
-  shown: (item: JsonObject, filtering: Filtering, at: number) => boolean,
+  shown: (item: JsonObject, filtering: Filtering, path: Path) => MemberVerdict,
 ): MemberFilter {
   return function* ({ [member]: items }, filtering) {
     if (!Array.isArray(items)) return !isObject(items);
     for (const [at, item] of items.entries()) {
-      if (!isObject(item) || !shown(item, filtering, at)) filtering.edits.remove(['result', member, at]);
+      const path = ['result', member, at];
+      const verdict = isObject(item) && shown(item, filtering, path);
+      if (verdict instanceof Refusal) return verdict;
+      if (!verdict) filtering.edits.remove(path);
       yield;
     }
     return true;
   };
-}
-
-function isListed(list: List, definition: JsonObject, { recipient, edits }: Filtering, at: number): boolean {
-  const { access, route } = recipient;
-  const capability = capabilityOf(list, definition);
-  if (!capability) return false;
-  // The pins see every definition, whoever is asking.
-  const shown = route.pins ? route.pins.show(capability, definition) : definition;
-  if (!shown || access.permit(capability) instanceof Refusal) return false;
-  for (const [member, value] of shown === definition ? [] : Object.entries(shown)) {
-    if (value === undefined) edits.remove(['result', list.member, at, member]);
-    else if (value !== definition[member]) edits.set(['result', list.member, at, member], value);
-  }
-  return true;
-}
-
-function mayRead({ uri }: JsonObject, { recipient, call }: Filtering): boolean {
-  if (typeof uri !== 'string') return false;
-  return (
-    call?.subject === subjectOf({ kind: 'resource', name: uri }, {}) || !checkResource(recipient, uri, 'read')
-  );
 }
 
 /** Even where the upstream keeps no state, the seal lets the retry inherit the call's charge. */

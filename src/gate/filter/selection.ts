@@ -1,12 +1,16 @@
 import { members, SCALAR, WHOLE } from '../../mcp/json/select.ts';
 import type { Selection } from '../../mcp/json/select.ts';
 import { LISTS, META } from '../../mcp/vocabulary.ts';
+import type { Recipient } from './filtering.ts';
 
 const RELATED_TASK = members({}, { [META.relatedTask]: members({}, { taskId: SCALAR }) });
+const RESOURCE = members({ uri: SCALAR });
 
 /** All that the filters read of a server's message. A member that is not named here is absent to them. */
-function answerSelection(isPinned: boolean): Selection {
-  const lists = LISTS.map(({ member, nameMember, kind, template }) => {
+function answerSelection(isPinned: boolean, contents = RESOURCE): Selection {
+  const skill = isPinned ? WHOLE : members({ uri: SCALAR, resources: { items: RESOURCE } });
+  const lists = LISTS.map(({ member, nameMember, kind, template, skill: isSkill }) => {
+    if (isSkill) return [member, { items: skill }] as const;
     const isReadWhole = isPinned && (kind !== 'resource' || template);
     return [member, { items: isReadWhole ? WHOLE : members({ [nameMember]: SCALAR }) }] as const;
   });
@@ -28,7 +32,8 @@ function answerSelection(isPinned: boolean): Selection {
     result: members(
       {
         ...Object.fromEntries(lists),
-        contents: { items: members({ uri: SCALAR }) },
+        skill,
+        contents: { items: contents },
         capabilities: WHOLE,
         instructions: SCALAR,
         cacheScope: SCALAR,
@@ -46,6 +51,11 @@ function answerSelection(isPinned: boolean): Selection {
   });
 }
 
-export const ANSWER = answerSelection(false);
+const ANSWER = answerSelection(false);
 /** A definition is compared with its pin as a whole. */
-export const PINNED_ANSWER = answerSelection(true);
+const PINNED_ANSWER = answerSelection(true);
+/** A pinned skill's file is compared with its digest. */
+const SKILL_FILE_ANSWER = answerSelection(true, members({ uri: SCALAR, text: SCALAR, blob: SCALAR }));
+
+export const selectionFor = ({ route, call }: Recipient): Selection =>
+  call?.skillFile === undefined ? (route.pins ? PINNED_ANSWER : ANSWER) : SKILL_FILE_ANSWER;

@@ -5,8 +5,9 @@
  */
 import { isObject, valueAt } from '../../core/json.ts';
 import type { Json, JsonObject } from '../../core/json.ts';
-import { REASONS } from '../../core/reasons.ts';
+import { Refusal } from '../../core/refusal.ts';
 import type { JsonEdits } from '../../mcp/json/edit.ts';
+import { withholdResult } from './filtering.ts';
 
 export const URL_DENIED = 'url_elicitation_denied';
 const URL_ELICITATION_REQUIRED = -32042;
@@ -31,8 +32,7 @@ export function withholdUrl({ method }: JsonObject, edits: JsonEdits): void {
     edits.set(['method'], `gatehouse/${URL_DENIED}`);
     return edits.remove(['params']);
   }
-  const { code, error } = REASONS[URL_DENIED];
-  const message = `${URL_DENIED}: the server asked you to open a link, but it cannot tell you from other callers, so ask the gateway's operator.`;
-  edits.remove(['result']);
-  edits.set(['error'], { code, message, data: { error, reason: URL_DENIED } });
+  const message =
+    "the server asked you to open a link, but it cannot tell you from other callers, so ask the gateway's operator.";
+  withholdResult(new Refusal(URL_DENIED, message), edits);
 }

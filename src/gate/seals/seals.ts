@@ -19,6 +19,8 @@ export interface CallNote {
   readonly callId: string;
   readonly requestId: RequestId;
   readonly tool: string | undefined;
+  /** The URI that is read, if it lies in a pinned skill. */
+  readonly skillFile?: string | undefined;
   /** See `subjectOf`. */
   readonly subject: string;
   readonly approvedBy: Actor | undefined;
@@ -46,6 +48,7 @@ export function subjectOf(capability: Capability, args: JsonObject): string {
 /** The note of a call that is being made. Most answers need no seal, so its subject is hashed only on demand. */
 export class LiveNote implements CallNote {
   readonly tool: string | undefined;
+  readonly skillFile: string | undefined;
   #subject: string | AuthorizedCall;
   readonly callId: string;
   readonly requestId: RequestId;
@@ -57,6 +60,7 @@ export class LiveNote implements CallNote {
     this.approvedBy = approvedBy;
     this.#subject = call;
     this.tool = call.capability.kind === 'tool' ? call.capability.name : undefined;
+    this.skillFile = call.requirement.skills?.length ? call.capability.name : undefined;
   }
 
   get subject(): string {
@@ -70,8 +74,8 @@ export class LiveNote implements CallNote {
   }
 
   toJSON(): CallNote {
-    const { callId, requestId, tool, subject, approvedBy } = this;
-    return { callId, requestId, tool, subject, approvedBy };
+    const { callId, requestId, tool, skillFile, subject, approvedBy } = this;
+    return { callId, requestId, tool, skillFile, subject, approvedBy };
   }
 }
 

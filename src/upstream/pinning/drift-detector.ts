@@ -100,11 +100,13 @@ export class DriftDetector implements Pins {
     );
   }
 
-  verifyContents(uri: string, contents: JsonObject): boolean {
+  verifyContents(uri: string, contents: JsonObject): PinStatus {
     const mismatch = this.#skills.mismatch(uri, contents);
-    if (mismatch)
-      this.#seenByClient(skillAt(mismatch.skill), { resources: [{ uri, digest: mismatch.digest }] });
-    return !mismatch;
+    if (!mismatch) return 'pinned';
+    // Any caller can make a server answer a read of a directory, so that must not count as drift.
+    if (!mismatch.isFile) return 'unpinned';
+    this.#seenByClient(skillAt(mismatch.skill), { resources: [{ uri, digest: mismatch.digest }] });
+    return 'changed';
   }
 
   listChanged(): void {

@@ -23,7 +23,7 @@ export interface Pins {
   show(capability: Capability, definition: JsonObject): JsonObject | undefined;
   showInstructions(instructions: string): string | undefined;
   /** Checks what was read from a URI against the digest in a pinned skill's manifest, and records a mismatch. */
-  verifyContents(uri: string, contents: JsonObject): boolean;
+  verifyContents(uri: string, contents: JsonObject): PinStatus;
   /** The upstream said that one of its lists has changed. */
   listChanged(): void;
 }

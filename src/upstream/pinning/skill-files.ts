@@ -62,15 +62,18 @@ export class SkillFiles {
   }
 
   /** The skill whose manifest does not allow these contents for a URI, if there is one, and their digest. */
-  mismatch(uri: string, { text, blob }: JsonObject): { skill: string; digest: string } | undefined {
+  mismatch(
+    uri: string,
+    { text, blob }: JsonObject,
+  ): { skill: string; digest: string; isFile: boolean } | undefined {
     const manifests = this.#withManifests(this.holding(uri));
     if (manifests.length === 0) return undefined;
     const bodies = [text, typeof blob === 'string' ? Buffer.from(blob, 'base64') : undefined];
     for (const body of bodies) {
       if (typeof body !== 'string' && !Buffer.isBuffer(body)) continue;
       const digest = `sha256:${hash('sha256', body)}`;
-      const [skill] = manifests.find(([, paths]) => !paths.get(uri)?.has(digest)) ?? [];
-      if (skill !== undefined) return { skill, digest };
+      const [skill, paths] = manifests.find(([, each]) => !each.get(uri)?.has(digest)) ?? [];
+      if (skill !== undefined) return { skill, digest, isFile: !!paths?.get(uri)?.size };
     }
     return undefined;
   }
