@@ -39,6 +39,8 @@ test('every limit is documented with its default', () => {
     rowsOf(read('docs/security.md').split('\n## Limits')[1]).map(([key, value]) => [key, value]),
   );
   expect(Object.keys(documented)).toEqual(Object.keys(limitOptions.shape));
+  // Its default follows from the machine.
+  delete documented.totalMemory;
   expect(limitOptions.parse(documented)).toEqual(limitOptions.parse({}));
 });
 

@@ -2,12 +2,11 @@ import { X509Certificate } from 'node:crypto';
 import { createSecureContext } from 'node:tls';
 import { z } from 'zod';
 import { httpUrl, listOf, pem, scope, text, trustedUrl } from '../core/options.ts';
-import type { Problem } from '../core/problem.ts';
+import type { Path, Problem } from '../core/problem.ts';
 import { commandProblem } from './transports/stdio/checks.ts';
 import type { OwnFiles } from './transports/stdio/checks.ts';
 import { commandOf, commandShape } from './transports/stdio/options.ts';
 import { MIN_MASKED_LENGTH, secretsIn } from '../core/secrets.ts';
-import type { NamedSecret } from '../core/secrets.ts';
 
 export const headerValue = text.regex(/^[ -~]+$/, 'a header value is one line of ASCII');
 
@@ -140,8 +139,8 @@ export function serverProblems(
   const problem = command && commandProblem({ ...command, name, folder }, own);
   const unmasked = configuredSecrets(options)
     .filter(({ spellings: [value = ''] }) => value.length < MIN_MASKED_LENGTH)
-    .map(({ name: key }) => ({
-      path: [],
+    .map(({ name: key, path }) => ({
+      path,
       message: `${key} has under ${MIN_MASKED_LENGTH} characters, so it is not masked where the server repeats it`,
       fix: 'Use a longer credential.',
       warning: true,
@@ -157,14 +156,14 @@ export type TokenExchangeOptions = z.output<typeof tokenExchange>;
 export type PerCallerOptions = z.output<typeof perCaller>;
 
 /** The credentials that are written in an upstream's settings. */
-export function configuredSecrets({ url, auth, env = {}, command = [], mask }: ServerOptions): NamedSecret[] {
-  const { headers, bearer, clientCredentials: own, tokenExchange: exchange } = auth;
-  const named = [
-    ...Object.entries({ ...headers, ...env }),
-    ...[url, ...command].map((each) => ['url', each]),
-    ['bearer', bearer],
-    ['clientSecret', own?.clientSecret],
-    ['clientSecret', exchange?.clientSecret],
+export function configuredSecrets({ url, auth, env = {}, command = [], mask }: ServerOptions) {
+  const at = (path: Path, name: string, value: string | undefined) =>
+    secretsIn(name, value ?? '', [...mask, 'bearer']).flatMap((secret) => (value ? { ...secret, path } : []));
+  return [
+    ...at(['url'], 'url', url),
+    ...command.flatMap((word, index) => at(['command', index], 'command', word)),
+    ...Object.entries(env).flatMap(([name, value]) => at(['env', name], name, value)),
+    ...Object.entries(auth.headers).flatMap(([name, value]) => at(['auth', 'headers', name], name, value)),
+    ...at(['auth', 'bearer'], 'bearer', auth.bearer),
   ];
-  return named.flatMap(([name = '', value]) => (value ? secretsIn(name, value, [...mask, 'bearer']) : []));
 }

@@ -65,7 +65,7 @@ describe('gatehouse test', () => {
       'as: alice, call: list_cases, upstream: case, expect: allowed',
       'as: alice, call: list_cases, marks: privat, expect: allowed',
       `as: alice, call: list_cases, args: '{"a":1,"a":2}', expect: allowed`,
-      'as: { sub: 42 }, call: list_cases, expect: refused',
+      'as: { sub: 4.2 }, call: list_cases, expect: refused',
     ).json(['test']);
     expect(ok).toBe(false);
     expect(problems.map(({ line, message, fix }) => `${line} ${message} ${fix}`)).toEqual(

@@ -107,7 +107,7 @@ describe('loading', () => {
     [['sub: former', "sub: 'auth0|*'"], /no wildcards/],
     [['[list_secrets]', '[prompt:triage]'], /only tools/],
     [['&& args.force', '&& args.force\n        approvers: [self, lead]'], /not a role/],
-    [inUpstream('auth: { bearer: $TOKEN }'), /with braces/],
+    [inUpstream('auth: { bearer: $TOKEN_OF_THE_SERVER }'), /with braces/],
   ])('warns of %j, and loads', (edit, cause) => {
     expect(
       project(edited(...edit))

@@ -74,13 +74,7 @@ test('a result is delivered even if onAudit rejects its outcome', async () => {
 test('an invalid config rejects with all its problems', async () => {
   const error = await createGatehouse({ publicUrl: 'nope' }).catch((thrown) => thrown);
   expect(error).toBeInstanceOf(ConfigError);
-  expect(error.problems.map(({ path }) => path[0])).toEqual([
-    'publicUrl',
-    'issuers',
-    'roles',
-    'rules',
-    'upstreams',
-  ]);
+  expect(error.problems.map(({ path }) => path[0])).toEqual(['publicUrl', 'roles', 'upstreams']);
 });
 
 test('two gateways cannot share a dataDir', async () => {

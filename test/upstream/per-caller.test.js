@@ -131,7 +131,7 @@ test("a session is ended with its owner's credential, and there is none to list 
   expect(gateway.upstream.last).toMatchObject({ verb: 'DELETE', headers: { authorization: 'Bearer hers' } });
   expect(upstream.lister).toBeUndefined();
   gateway.upstream.answer = ({ response }) => response.writeHead(401).end();
-  await expect(upstream.endSession(owner, 'two')).rejects.toThrow('answered 401');
+  await expect(upstream.endSession(owner, 'two')).rejects.toThrow("did not accept the gateway's credentials");
 });
 
 test('a numeric sub keeps every digit', () => {
