@@ -95,7 +95,12 @@ function* linesOf(
       for (const entry of lists[kind].entries) {
         const label = capabilityLabel({ kind, name: entry.key });
         if (part && !foldCase(`${label} ${entry.permission}`).includes(part)) continue;
-        yield { upstream: route.name, drifted: drifted.has(label), kind, table: lists[kind], entry, label };
+        // Drift in a template, a skill or another spelling can take a capability with it.
+        const changed =
+          drifted.has(label) ||
+          (drifted.size > 0 &&
+            route.pins?.statusOf(resolveTemplate({ kind, name: entry.key })) === 'changed');
+        yield { upstream: route.name, drifted: changed, kind, table: lists[kind], entry, label };
       }
     }
   }

@@ -58,7 +58,7 @@ export function compileCapabilityRule(
   };
 }
 
-/** What an entry asks of the other files of a skill whose `SKILL.md` it names: its permission, and nothing else. */
+/** What an entry asks of a resource that goes with it, a tool's view or a skill's other files: only its permission. */
 export const permissionOnly = ({ key, permission, path }: CapabilityRule): CapabilityRule =>
   compileCapabilityRule(
     'resource',

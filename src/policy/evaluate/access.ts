@@ -6,6 +6,7 @@ import type { Principal } from '../../core/principal.ts';
 import type { Path } from '../../core/problem.ts';
 import type { Reason } from '../../core/reasons.ts';
 import { Refusal } from '../../core/refusal.ts';
+import { permissionOnly } from '../compile/capability-rule.ts';
 import type { Guard } from '../compile/guard.ts';
 import type { Requirement, CapabilityTable, Undeclared } from '../compile/capability-table.ts';
 
@@ -98,9 +99,9 @@ export class Access {
         });
       }
     }
-    return followed && !requirement.permission
-      ? { ...requirement, permission: followed.permission }
-      : requirement;
+    if (!followed || requirement.entries.length > 0) return requirement;
+    // Records and reports name the tool's entries for a view that has none.
+    return { ...requirement, permission: followed.permission, entries: followed.entries.map(permissionOnly) };
   }
 
   /** Scopes never affect listings: a client that lacks one is asked to step up. */

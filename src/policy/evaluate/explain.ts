@@ -73,7 +73,9 @@ export function explain(policy: Policy, identity: Identity, question?: Question)
 function answer(policy: Policy, identity: Identity, question: Question): CallExplanation {
   const { upstream, capability, args, marks, pins } = question;
   const access = policy.accessOf(identity, upstream);
-  const known = access.tables[capability.kind].requirementOf(capability);
+  const permitted = access.permit(capability);
+  const known =
+    permitted instanceof Refusal ? access.tables[capability.kind].requirementOf(capability) : permitted;
   const requirements = authorize(access, [capability], pins);
   const verdict =
     requirements instanceof Refusal
@@ -83,7 +85,7 @@ function answer(policy: Policy, identity: Identity, question: Question): CallExp
   const facts = {
     upstream,
     capability: capabilityLabel(capability),
-    listed: isPinned && !(access.permit(capability) instanceof Refusal),
+    listed: isPinned && !(permitted instanceof Refusal),
     entries: (typeof known === 'string' ? [] : known.entries).map(({ path, permission }) => ({
       path,
       permission,
