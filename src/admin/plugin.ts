@@ -2,11 +2,13 @@ import cookie from '@fastify/cookie';
 import helmet from '@fastify/helmet';
 import type { FastifyError, FastifyInstance } from 'fastify';
 import { describeError } from '../core/log.ts';
+import { REPORT_PATH } from '../core/wrap-names.ts';
 import { addApi } from './api/api.ts';
 import { addAssets } from './assets.ts';
 import { MAX_BODY } from './api/body.ts';
 import { Failure } from './failure.ts';
 import { Refusals } from './refusals.ts';
+import { addReportRoutes } from './report/routes.ts';
 import type { AdminServices } from './services.ts';
 import { Sessions } from './sign-in/sessions.ts';
 import { addSignIn } from './sign-in/sign-in.ts';
@@ -24,7 +26,7 @@ const CONTENT_POLICY = {
   requireTrustedTypesFor: ["'script'"],
 };
 
-/** Everything under /admin. */
+/** Everything under /admin and /report. */
 export async function addAdmin(server: FastifyInstance, services: AdminServices): Promise<void> {
   const { publicUrl, log } = services;
   const refusals = new Refusals(services);
@@ -48,8 +50,8 @@ export async function addAdmin(server: FastifyInstance, services: AdminServices)
   server.addContentTypeParser('*', { parseAs: 'buffer', bodyLimit: MAX_BODY }, (_, body, done) =>
     done(null, body),
   );
-  server.setErrorHandler((error: FastifyError, _, reply) => {
-    const failure = failureFor(error);
+  server.setErrorHandler((error: FastifyError, { url, routeOptions }, reply) => {
+    const failure = failureFor(error, url.startsWith(REPORT_PATH) ? routeOptions.bodyLimit : MAX_BODY);
     if (failure.status === 500) log.error({ error: describeError(error) }, 'an admin request failed');
     return refusals.answer(reply, failure);
   });
@@ -58,11 +60,12 @@ export async function addAdmin(server: FastifyInstance, services: AdminServices)
   addApi(server, services, sessions, refusals);
   addSignIn(server, services, sessions, refusals);
   addAssets(server);
+  addReportRoutes(server, services, refusals);
 }
 
-function failureFor({ statusCode = 500 }: FastifyError): Failure {
+function failureFor({ statusCode = 500 }: FastifyError, maxBody: number): Failure {
   if (statusCode === 413)
-    return new Failure('request_too_large', `a body has at most ${MAX_BODY / 1024} KiB.`);
+    return new Failure('request_too_large', `a body has at most ${maxBody / 1024} KiB.`);
   if (statusCode === 415) return new Failure('unsupported_media_type', 'send the body as application/json.');
   if (statusCode < 500) return new Failure('invalid_request', 'the request could not be read.');
   return new Failure('internal_error', 'the gateway failed.');

@@ -8,6 +8,7 @@ import type { Problem } from '../core/problem.ts';
 import type { Refusal } from '../core/refusal.ts';
 import type { Settings } from '../gate/settings.ts';
 import type { Operator } from '../supervision/operator.ts';
+import type { Supervision } from '../supervision/supervision.ts';
 import type { AdminOptions } from '../http/options.ts';
 import type { Failure } from './failure.ts';
 import type { ExplainBody } from './api/requests.ts';
@@ -27,6 +28,8 @@ export interface AdminServices {
   /** The settings in force now. */
   readonly settings: () => Settings;
   readonly operator: Operator;
+  /** For the runs and held calls that wraps report. */
+  readonly supervision: Supervision & { readonly ready: boolean };
   readonly permissions: Readonly<Record<Right, string>>;
   readonly keyring: Keyring;
   readonly clock: Clock;

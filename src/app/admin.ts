@@ -41,6 +41,7 @@ export function adminServices(parts: AdminParts): AdminServices | undefined {
     audiences: adminAudiences(config),
     settings: () => manager.current,
     operator: supervisor.operator,
+    supervision: supervisor,
     permissions: ADMIN_PERMISSIONS,
     keyring,
     clock,

@@ -2,6 +2,7 @@ import type { Loaded } from '../config/load.ts';
 import { addressOf } from '../config/schema.ts';
 import type { Config } from '../config/schema.ts';
 import type { Log } from '../core/log.ts';
+import { keyOfWrap } from '../core/wrap-names.ts';
 import { compileExtraGuard, compileFlags } from '../policy/compile/compile.ts';
 import type { Guard } from '../policy/compile/guard.ts';
 import type { ControlOptions, GuardOptions } from '../policy/options.ts';
@@ -60,7 +61,9 @@ export class ExtraGuards {
     };
     const guards = this.controls.map((control) => {
       const { name, upstreams = [] } = control;
-      const unknown = upstreams.filter((upstream) => !policy.grants.upstreams.has(upstream));
+      const unknown = upstreams.filter(
+        (upstream) => !policy.grants.upstreams.has(upstream) && !keyOfWrap(upstream),
+      );
       if (unknown.length > 0) {
         const error = `there is no upstream ${unknown.join(', ')}`;
         report(name, error, 'a control names an unknown upstream, so it holds on every upstream');

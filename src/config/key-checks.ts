@@ -1,15 +1,15 @@
 import { DAY } from '../core/clock.ts';
 import { KnownNames, warning } from '../core/problem.ts';
 import type { Problem } from '../core/problem.ts';
+import { REPORT_PATH, REPORT_PERMISSION } from '../core/wrap-names.ts';
+import { addressOf } from './schema.ts';
 import type { Config } from './schema.ts';
 
 const NOTICE = 7 * DAY;
 
 /** What is wrong with the keys beside the rest of the config, or at the time `now`. */
-export function* checkKeys(
-  { keys, issuers, roles, upstreams, admin }: Config,
-  now: number,
-): Iterable<Problem> {
+export function* checkKeys(config: Config, now: number): Iterable<Problem> {
+  const { keys, issuers, roles, upstreams, admin } = config;
   if (issuers.length === 0 && !keys) {
     const fix = 'Add "issuers", or run "gatehouse key NAME" and add the entry that it prints.';
     yield { path: ['issuers'], message: 'name at least one issuer or key', fix };
@@ -23,6 +23,7 @@ export function* checkKeys(
     };
   }
   if (!keys) return;
+  yield* checkReportingKeys(config);
   const knownRoles = new KnownNames('role', Object.keys(roles));
   const knownUpstreams = new KnownNames('upstream', Object.keys(upstreams));
   const knownIssuers = new KnownNames(
@@ -43,5 +44,32 @@ export function* checkKeys(
     if (key.until === undefined || key.until > now + NOTICE) continue;
     const message = `the key ${name} ${key.until > now ? 'expires' : 'expired'} at ${new Date(key.until).toISOString()}`;
     yield warning(at('until'), message, 'Set a later until, or remove the key.');
+  }
+}
+
+/** The keys of `gatehouse wrap --remote-control`. */
+function* checkReportingKeys(config: Config): Iterable<Problem> {
+  const { keys = {}, roles, upstreams, admin } = config;
+  let isReporting = false;
+  for (const [name, { role, owner }] of Object.entries(keys)) {
+    const held = new Set(role.flatMap((each) => roles[each] ?? []));
+    if (!held.has(REPORT_PERMISSION)) continue;
+    isReporting = true;
+    const path = ['keys', name];
+    if (held.size > 1) {
+      const message = `a key that holds ${REPORT_PERMISSION} may hold nothing else, since an agent could read it`;
+      yield { path: [...path, 'role'], message, fix: 'Give it a role of its own.' };
+    }
+    if (!owner) {
+      const message = "a wrap's key needs an owner, or its holder could approve their own calls";
+      yield { path, atKey: true, message, fix: 'Add "owner: { issuer: ..., sub: ... }".' };
+    }
+    if (!admin)
+      yield { path, atKey: true, message: 'a wrap reports to the console', fix: 'Add an admin section.' };
+  }
+  for (const name of isReporting ? Object.keys(upstreams) : []) {
+    if (!addressOf(config, name).path.startsWith(`${REPORT_PATH}/`)) continue;
+    const fix = 'Give this upstream another path.';
+    yield { path: ['upstreams', name, 'path'], message: `wraps report to ${REPORT_PATH}`, fix };
   }
 }

@@ -5,6 +5,8 @@ export const WRAP_NAME_RULE = 'up to 64 letters, digits, spaces and . _ @ + ( ) 
 /** What a wrap's key holds, and all that it may hold. */
 export const REPORT_PERMISSION = 'gatehouse:report';
 export const REPORT_PATH = '/report/v1';
+/** For the request that holds a call, whose arguments may be a whole file. In bytes. */
+export const MAX_HELD_BODY = 2 ** 20;
 
 /** No upstream of the config has a colon in its name, so what is granted or spent here reaches none of them. */
 export const wrapUpstream = (key: string, name: string) => `wrap:${key}/${name}`;

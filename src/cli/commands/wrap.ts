@@ -10,6 +10,7 @@ import { NO_LOG, printError } from '../terminal.ts';
 interface WrapFlags extends GuardFlags {
   readonly name?: string;
   readonly policy?: string;
+  readonly remoteControl?: string;
 }
 
 const EXAMPLES = [
@@ -29,6 +30,10 @@ export function register(program: Command): void {
     );
   addGuardFlags(command)
     .option('--policy <file>', 'a file of guards and rules that narrow further')
+    .option(
+      '--remote-control <url>',
+      "make the session a run in this gateway's console, with the key in GATEHOUSE_KEY",
+    )
     .addHelpText('after', examplesText(EXAMPLES))
     .action(wrap);
 }
@@ -36,9 +41,20 @@ export function register(program: Command): void {
 async function wrap(command: string[], flags: WrapFlags, self: Command): Promise<void> {
   const name = (flags.name ?? basename(command[0] ?? '')).trim().normalize();
   if (!WRAP_NAME.test(name)) self.error(`error: give a --name of ${WRAP_NAME_RULE}`);
+  const remote = flags.remoteControl === undefined ? undefined : await remoteOf(flags.remoteControl, self);
   const { runWrap } = await import('../../wrap/wrap.ts');
-  const options = { command, name, guard: guardOf(flags), policyFile: flags.policy, remote: undefined };
+  const options = { command, name, guard: guardOf(flags), policyFile: flags.policy, remote };
   process.exitCode = await runWrap(options, untilStopped(), PLAIN_LOG);
+}
+
+async function remoteOf(written: string, self: Command) {
+  const { data: url } = (await import('../../core/options.ts')).trustedUrl.safeParse(written);
+  if (!url)
+    self.error("error: --remote-control takes the gateway's URL, which is https unless it is on loopback.");
+  const key = process.env.GATEHOUSE_KEY?.trim() ?? '';
+  if (!/^[\w-]+$/.test(key))
+    self.error('error: --remote-control needs a key of that gateway, without quotes, in GATEHOUSE_KEY.');
+  return { url, key };
 }
 
 /** Desktop clients show a server's stderr as it is, so these are plain lines. */

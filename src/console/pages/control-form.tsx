@@ -1,7 +1,8 @@
 import { useState } from 'preact/hooks';
-import type { Me, StoredControl } from '../../admin/types.ts';
+import type { Me, Page, RunView, StoredControl } from '../../admin/types.ts';
 import { api, controlPath } from '../api.ts';
 import { useDraft } from '../drafts.ts';
+import { useLive } from '../live.ts';
 import { Choice, Field, Form, Select } from '../parts/fields.tsx';
 import { confirmed, notify } from '../parts/overlays.tsx';
 import { Problem } from '../parts/states.tsx';
@@ -35,6 +36,11 @@ export function ControlForm({ me, taken, onAdded }: ControlFormProps) {
   const [email, client, json] = [useField('email'), useField('client'), useField('json')];
   const [sub, role, tokenId] = [useField('sub'), useField('role'), useField('tokenId')];
   const lists = { Tools: useField('tools'), Prompts: useField('prompts'), Resources: useField('resources') };
+  // A wrap's upstream is not in the config, and is known only by its runs.
+  const runs = useLive<Page<RunView>>('/runs?state=open&limit=200').data?.items ?? [];
+  const upstreams = [
+    ...new Set([...me.upstreams, ...runs.map((run) => run.upstream), upstream.value].filter(Boolean)),
+  ];
   const [problem, setProblem] = useState<string>();
   const [asJson, cutsOff] = [effect.value === 'json', effect.value === 'cutOff'];
   const hasLists = effect.value === 'allow' || effect.value === 'deny';
@@ -123,7 +129,7 @@ export function ControlForm({ me, taken, onAdded }: ControlFormProps) {
                 <Field label="Token ids" draft={tokenId} hint="The tokenId of an audit record" />
               </>
             ) : (
-              <Select label="Upstream" draft={upstream} all="All" options={me.upstreams} />
+              <Select label="Upstream" draft={upstream} all="All" options={upstreams} />
             )}
             {effect.value === 'requireApproval' && (
               <Field label="Tools" draft={lists.Tools} required hint={LISTS.Tools} />

@@ -4,6 +4,7 @@ import { KEY_ISSUER } from '../../core/principal.ts';
 import { foldKey } from '../../core/text/fold.ts';
 import { KnownNames, Speller, warning } from '../../core/problem.ts';
 import type { Path, Problem } from '../../core/problem.ts';
+import { keyOfWrap, REPORT_PERMISSION } from '../../core/wrap-names.ts';
 import { conditionsOf } from './capability-rule.ts';
 import type { CapabilityRule } from './capability-rule.ts';
 import type { Guard } from './guard.ts';
@@ -45,7 +46,11 @@ export function* checkPolicy(options: PolicyOptions, policy: Policy): Problems {
 }
 
 export function* checkGuard({ options, path }: Guard, policy: Policy): Problems {
-  const upstreams = new KnownNames('upstream', [...policy.grants.upstreams.keys()]);
+  // A wrap names itself, so only its key can be checked. It takes the controls, and no guard of the file.
+  const wraps = (path[0] === 'guards' ? [] : (options.upstreams ?? [])).filter((name) =>
+    policy.grants.keys.has(keyOfWrap(name) ?? ''),
+  );
+  const upstreams = new KnownNames('upstream', [...policy.grants.upstreams.keys(), ...wraps]);
   yield* upstreams.check(options.upstreams, [...path, 'upstreams']);
   yield* new KnownNames('role', [...policy.grants.roles.keys()]).check(options.match?.role, [
     ...path,
@@ -115,7 +120,7 @@ function* checkPermissions({ grants, guards }: Policy, entries: readonly Capabil
     yield { path: [...path, 'permission'], message, fix, warning: held.has('*') };
   }
 
-  const needed = new Set<string>(['*', ...Object.values(ADMIN_PERMISSIONS)]);
+  const needed = new Set<string>(['*', REPORT_PERMISSION, ...Object.values(ADMIN_PERMISSIONS)]);
   for (const entry of entries) needed.add(entry.permission);
   for (const { approvers = [], path } of [
     ...entries,

@@ -8,6 +8,7 @@ import { describeError } from '../../core/log.ts';
 import type { Log } from '../../core/log.ts';
 import type { Actor } from '../../core/principal.ts';
 import { Refusal } from '../../core/refusal.ts';
+import { MAX_HELD_BODY } from '../../core/wrap-names.ts';
 import type { Store } from '../../store/store.ts';
 import { summariseCall } from '../../supervision/activity/timeline.ts';
 import { fingerprint } from '../../supervision/keys.ts';
@@ -119,6 +120,7 @@ export class RemoteControl {
     const approvers = obligations.approvers.map((list) => [...list]);
     // `JSON.stringify` would round the numbers that the approver reads.
     const body = canonicalJson({ callId, capability: { ...capability }, arguments: args, meta, approvers });
+    if (Buffer.byteLength(body) > MAX_HELD_BODY) return TOO_LARGE;
     const signal = AbortSignal.any([call.hold(), this.#contact.signal]);
     if (this.#handle === undefined) return AWAY;
     try {
@@ -133,7 +135,7 @@ export class RemoteControl {
     } catch (error) {
       if (!signal.aborted)
         this.#log.warn({ error: describeError(error) }, 'the gateway did not take a held call');
-      return error instanceof ReportError && error.status === 413 ? TOO_LARGE : AWAY;
+      return AWAY;
     }
   }
 
