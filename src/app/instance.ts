@@ -128,6 +128,7 @@ async function assemble(
   stack.defer(() => supervisor.shutDown());
   const gate = new Gate({
     ...basics,
+    steadyClock: storeClock,
     settings,
     audit,
     supervision: supervisor,

@@ -10,6 +10,7 @@ import type { Obligations } from '../policy/evaluate/obligations.ts';
 import { authorizeRequest, callOf, evaluateRequest } from './authorize/authorize.ts';
 import { chargeCall } from './charge/charge.ts';
 import { credentialsFor, Forwarder } from './forward/forwarder.ts';
+import { ParamHeaders } from './forward/param-headers.ts';
 import { CallerLimits } from './limits/caller-limits.ts';
 import { finishReading } from './receive/arguments.ts';
 import { receive } from './receive/receive.ts';
@@ -41,11 +42,12 @@ export class Gate {
   readonly #limits: CallerLimits;
   readonly #recorder: DecisionRecorder;
   readonly #forwarder: Forwarder;
+  readonly #paramHeaders = new ParamHeaders();
   readonly #entrance: GateEntrance;
 
   constructor(services: GateServices) {
     this.#services = services;
-    this.#seals = new Seals(services.keyring, services.clock);
+    this.#seals = new Seals(services.keyring, services.steadyClock ?? services.clock);
     this.#limits = new CallerLimits(services.monotonic);
     this.#recorder = new DecisionRecorder(services);
     this.#forwarder = new Forwarder(this.#seals, this.#recorder, services);
@@ -129,6 +131,8 @@ export class Gate {
     // Nobody is asked to approve a call for which the upstream has no credential.
     let credentials = await credentialsFor(request);
     if (credentials instanceof Refusal) return credentials;
+    const mirrored = await this.#paramHeaders.check(request.context, credentials);
+    if (mirrored instanceof Refusal) return mirrored;
     const charge = await chargeCall(request, call, obligations, outbound, this.#services.supervision);
     if (charge instanceof Refusal) return request.state.is === 'aborted' ? request.state.refusal : charge;
 
@@ -139,7 +143,7 @@ export class Gate {
       const attempt = await this.#recorder.attempt(request.context, call, obligations, charge.approvedBy);
       if (attempt instanceof Refusal) return attempt;
       request.recorded(attempt);
-      return await this.#forwarder.forward(request, outbound, credentials, attempt);
+      return await this.#forwarder.forward(request, outbound, [...credentials, ...mirrored], attempt);
     } finally {
       if (!request.wasForwarded) await charge.refund();
     }

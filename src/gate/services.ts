@@ -42,6 +42,8 @@ export interface GateServices {
   readonly keyring: Keyring;
   readonly masker: Masker;
   readonly clock: Clock;
+  /** The time by which sessions and seals expire, where that does not follow a brief step of `clock`. */
+  readonly steadyClock?: Clock;
   readonly monotonic: Monotonic;
   readonly log: Log;
   readonly onDecision: ((decision: Decision) => unknown) | undefined;

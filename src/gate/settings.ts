@@ -81,4 +81,8 @@ export interface Settings {
   readonly auditArguments: AuditArguments;
 }
 
+/** People and clients add a final slash. No other spelling of a path is taken. */
+export const endpointAt = ({ endpoints }: Pick<Settings, 'endpoints'>, path: string) =>
+  endpoints.get(path.endsWith('/') ? path.slice(0, -1) : path);
+
 export const METADATA_PATH = '/.well-known/oauth-protected-resource';

@@ -2,6 +2,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { FastifyInstance } from 'fastify';
 import { perTurn } from '../core/async/turn.ts';
 import type { Gate } from '../gate/gate.ts';
+import { endpointAt } from '../gate/settings.ts';
 import type { Settings } from '../gate/settings.ts';
 import { HttpReply } from './reply.ts';
 import { HttpRequest } from './request.ts';
@@ -14,12 +15,12 @@ export function pathOf({ url = '' }: { readonly url?: string | undefined }): str
   return query === -1 ? url : url.slice(0, query);
 }
 
-/** A reload can add and remove endpoints, so their paths are looked up for each request, byte for byte. */
+/** A reload can add and remove endpoints, so their paths are looked up for each request. */
 export function mcpHandler(gate: Gate, settingsNow: () => Settings): McpHandler {
   const serve = perTurn((request: Parameters<Gate['serve']>) => void gate.serve(...request));
   return (request, response, headers) => {
     const settings = settingsNow();
-    const endpoint = settings.endpoints.get(pathOf(request));
+    const endpoint = endpointAt(settings, pathOf(request));
     if (!endpoint) return false;
     const reply = new HttpReply(response, headers, settings.limits.readTimeout);
     serve([new HttpRequest(request, reply), endpoint, settings]);

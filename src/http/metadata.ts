@@ -1,6 +1,6 @@
 import type { FastifyInstance } from 'fastify';
 import type { JWK } from 'jose';
-import { METADATA_PATH } from '../gate/settings.ts';
+import { endpointAt, METADATA_PATH } from '../gate/settings.ts';
 import type { Settings } from '../gate/settings.ts';
 import { pathOf } from './mcp-routes.ts';
 
@@ -14,7 +14,8 @@ export function addWellKnownRoutes(
     const { endpoints, issuers } = settingsNow();
     const path = pathOf(request).slice(METADATA_PATH.length);
     const atRoot = path === '' || path === '/';
-    const endpoint = atRoot && endpoints.size === 1 ? [...endpoints.values()][0] : endpoints.get(path);
+    const endpoint =
+      atRoot && endpoints.size === 1 ? [...endpoints.values()][0] : endpointAt({ endpoints }, path);
     if (!endpoint) return reply.callNotFound();
     const scopes = endpoint.scopes.filter((scope) => scope !== 'offline_access');
     return reply.send({

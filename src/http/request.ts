@@ -4,7 +4,10 @@ import { Refusal } from '../core/refusal.ts';
 import type { Reply } from '../gate/reply/reply.ts';
 import type { IncomingRequest } from '../gate/request/context.ts';
 
-const JSON_TYPE = /^application\/json\s*(;\s*charset=(utf-8|"utf-8")\s*)?;?$/i;
+const JSON_TYPE = /^application\/json\s*(;|$)/i;
+/** HTTP libraries label JSON with these by default. Servers read it as UTF-8 all the same, and get no label from here. */
+const OTHER_CHARSET = /;\s*charset=(?!"?(utf-?8|us-ascii|iso-8859-1)"?\s*(;|$))/i;
+const UNCOMPRESSED = /^(identity)?$/i;
 const NOT_JSON = new Refusal('unsupported_media_type', 'send application/json in UTF-8, uncompressed.');
 const HUNG_UP = new Refusal('cancelled', 'the request was not sent in full.');
 
@@ -25,11 +28,8 @@ export class HttpRequest implements IncomingRequest {
   readBody(check: (size: number) => Refusal | undefined): Buffer | Refusal | Promise<Buffer | Refusal> {
     const { headers } = this;
     const request = this.#request;
-    if (
-      !JSON_TYPE.test(headers['content-type'] ?? '') ||
-      (headers['content-encoding'] ?? 'identity') !== 'identity'
-    )
-      return NOT_JSON;
+    const { 'content-type': type = '', 'content-encoding': coding = '' } = headers;
+    if (!JSON_TYPE.test(type) || OTHER_CHARSET.test(type) || !UNCOMPRESSED.test(coding)) return NOT_JSON;
 
     const chunks: Buffer[] = [];
     const declared = Number(headers['content-length'] ?? 0);

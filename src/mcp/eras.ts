@@ -9,6 +9,7 @@ export const STATELESS_VERSION = '2026-07-28';
 
 /** A later revision could give a message a meaning that the gate does not check, so it is not passed. */
 export const VERSIONS: ReadonlySet<string> = new Set([
+  '2024-10-07',
   '2024-11-05',
   '2025-03-26',
   '2025-06-18',
@@ -23,7 +24,7 @@ export interface RoutingHeaders {
 }
 
 const ENCODED = /^=\?base64\?(.*)\?=$/;
-const PLAIN = /^[!-~](?:[ -~]*[!-~])?$/;
+const PLAIN = /^[!-~](?:[\t -~]*[!-~])?$/;
 
 /** Streamable HTTP, "Server Validation": the headers must say what the body says. */
 export function checkRouting(headers: RoutingHeaders, message: Message | undefined): Refusal | undefined {
@@ -31,7 +32,9 @@ export function checkRouting(headers: RoutingHeaders, message: Message | undefin
   const meta = message?.params._meta;
   const claimed = isObject(meta) ? meta[META.protocolVersion] : undefined;
   if (claimed !== undefined && claimed !== version) return mismatch('MCP-Protocol-Version');
-  if (version !== undefined && !VERSIONS.has(version)) {
+  // `initialize` negotiates the version in its body, so servers ignore the header there.
+  const negotiates = message?.method === 'initialize' && claimed === undefined;
+  if (version !== undefined && !VERSIONS.has(version) && !negotiates) {
     const data = { supported: [STATELESS_VERSION], requested: version };
     return new Refusal('unsupported_version', 'this protocol version is not supported.', { data });
   }
@@ -57,12 +60,12 @@ export function encodeHeaderValue(value: string): string {
   return PLAIN.test(value) && !ENCODED.test(value) ? value : inBase64(value);
 }
 
-function spells(header: string, value: unknown): boolean {
+export function spells(header: string, value: unknown): boolean {
   return typeof value === 'string' && (header === encodeHeaderValue(value) || header === inBase64(value));
 }
 
 const inBase64 = (value: string) => `=?base64?${Buffer.from(value).toString('base64')}?=`;
 
-function mismatch(header: string): Refusal {
+export function mismatch(header: string): Refusal {
   return new Refusal('header_mismatch', `the ${header} header is missing or disagrees with the body.`);
 }

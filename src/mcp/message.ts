@@ -4,6 +4,7 @@ import { isObject, keysOf } from '../core/json.ts';
 import type { Json, JsonObject } from '../core/json.ts';
 import { Refusal } from '../core/refusal.ts';
 import { ambiguityIn } from './ambiguous-keys.ts';
+import { messagesIn } from './batch.ts';
 import { locate } from './json/locate.ts';
 import { PIECE_SIZE, readLargeJson } from './json/read-large.ts';
 import { readJson } from './json/read.ts';
@@ -11,11 +12,13 @@ import type { RequestFault } from './json/read.ts';
 import { OPEN_OBJECT } from './json/scan.ts';
 import { splice } from './json/splice.ts';
 import type { Span } from './json/splice.ts';
+import { repaired } from './slips.ts';
 
 export type RequestId = string | number;
 
 /** One JSON-RPC message from a client, which every parser reads the same way. */
 export interface Message {
+  /** As it was sent, unless it had a slip to repair. */
   readonly bytes: Buffer;
   readonly body: JsonObject;
   /** Absent in a notification. */
@@ -48,11 +51,15 @@ interface MessageLimits {
 type MayParse = (json: Buffer, values: number) => Refusal | undefined;
 
 export function* readMessage(
-  bytes: Buffer,
+  given: Buffer,
   limits: MessageLimits,
   mayParse: MayParse = () => undefined,
 ): Steps<Message | Unreadable> {
-  if (!isUtf8(bytes)) return { refusal: new Refusal('parse_error', 'the body is not valid UTF-8.') };
+  if (!isUtf8(given)) return { refusal: new Refusal('parse_error', 'the body is not valid UTF-8.') };
+  const batch = yield* messagesIn(given);
+  if (batch === 'not JSON' || batch === 'too deep') return { refusal: refusalOf(batch, limits) };
+  const bytes = batch !== 'too large' && batch.length === 1 && batch[0];
+  if (!bytes) return invalid('send one message per request; a batch may hold only one.');
   const read =
     bytes.length <= PIECE_SIZE
       ? readJson(bytes.toString(), limits.depth, limits.values)
@@ -60,13 +67,12 @@ export function* readMessage(
   if (read instanceof Refusal) return { refusal: read };
   if (typeof read === 'string') return { refusal: refusalOf(read, limits) };
   const { value: body, values } = read;
-  if (Array.isArray(body)) return invalid('batches are not taken; send one message per request.');
   if (!isObject(body)) return invalid('the body must be a JSON-RPC object.');
+  const proper = yield* repaired(bytes, body, !('longNumbers' in read) || read.longNumbers.length > 0);
+  if (proper) return yield* readMessage(proper, limits, mayParse);
 
   const { id, method, params = {} } = body;
-  const mayBeOdd = typeof id === 'number' && (!('longNumbers' in read) || read.longNumbers.length > 0);
-  const oddlyWritten = mayBeOdd && (yield* idAsWritten(bytes)) !== `${id}`;
-  if (id !== undefined && (!isRequestId(id) || oddlyWritten)) {
+  if (id !== undefined && !isRequestId(id)) {
     return invalid(`the id must be an integer below 2^53 or a string of up to ${MAX_ID_LENGTH} characters.`);
   }
   if (body.jsonrpc !== '2.0') return invalid('jsonrpc must be "2.0".', id);
@@ -115,12 +121,6 @@ function* readEnvelope(bytes: Buffer, limits: MessageLimits, mayParse: MayParse)
   if (refusal) return refusal;
   const read = yield* readLargeJson(envelope, limits.depth);
   return typeof read === 'string' ? read : { value: read.value, values, unread };
-}
-
-function* idAsWritten(bytes: Buffer): Steps<string | undefined> {
-  const located = yield* locate(bytes, ['id']);
-  const [span] = typeof located === 'string' ? [] : located.spans;
-  return span && bytes.toString('latin1', span.start, span.end);
 }
 
 function refusalOf(fault: RequestFault, { depth, values }: MessageLimits): Refusal {

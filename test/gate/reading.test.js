@@ -8,7 +8,8 @@ const LIST = '{"name":"list_cases"}';
 
 describe('a message that two parsers could read differently', () => {
   const bodies = {
-    'a batch': `[${call('{"name":"delete_case"}')}]`,
+    'a batch': `[${call(LIST)},${call('{"name":"delete_case"}', '2')}]`,
+    'a batch in a batch': `[[${call(LIST)}]]`,
     'an empty batch': '[]',
     'a repeated key': call('{"name":"list_cases","name":"delete_case"}'),
     'a repeated key, escaped': call('{"name":"delete_case","n\\u0061me":"list_cases"}'),
@@ -41,7 +42,7 @@ describe('a message that two parsers could read differently', () => {
     'a call with no id': `{"jsonrpc":"2.0","method":"tools/call","params":${LIST}}`,
     'a notification with an id': '{"jsonrpc":"2.0","id":1,"method":"notifications/initialized"}',
     ...Object.fromEntries(
-      ['1.0', '1e0', '-0', '1.5', 'null', 'true', '[1]', '9007199254740993'].map((id) => [
+      ['1.0000000000000000001', '1e99', '1.5', 'null', 'true', '[1]', '9007199254740993'].map((id) => [
         `the id ${id}`,
         call(LIST, id),
       ]),
@@ -51,7 +52,7 @@ describe('a message that two parsers could read differently', () => {
     'arguments that are not an object': call('{"name":"list_cases","arguments":"{}"}'),
     'another JSON-RPC version': '{"jsonrpc":"1.0","id":1,"method":"ping"}',
     'a second message after the first': call(LIST) + call('{"name":"delete_case"}'),
-    'a byte order mark': `\uFEFF${call(LIST)}`,
+    'two byte order marks': `\uFEFF\uFEFF${call(LIST)}`,
     'invalid UTF-8': Buffer.concat([
       Buffer.from('{"jsonrpc":"2.0","id":"'),
       Buffer.from([0xc0, 0xae]),
@@ -123,7 +124,10 @@ describe('routing headers', () => {
   test('go up with the message, Mcp-Param-* included', async () => {
     const { bob, upstream } = await startGateway();
     const headers = { 'mcp-name': inBase64('list_größe'), 'mcp-param-region': 'eu' };
-    expect((await bob.askStateless('tools/call', { name: 'list_größe' }, headers)).status).toBe(200);
+    expect(
+      (await bob.askStateless('tools/call', { name: 'list_größe', arguments: { region: 'eu' } }, headers))
+        .status,
+    ).toBe(200);
     expect(upstream.last.headers).toMatchObject({
       ...headers,
       'mcp-method': 'tools/call',
@@ -158,7 +162,10 @@ test('a method that is not in the table is not found, in the way of each era', a
       200, -32601, 404, -32601,
     ]);
   }
-  expect((await root.post({ jsonrpc: '2.0', method: 'notifications/x' })).status).toBe(400);
+  expect(await root.post({ jsonrpc: '2.0', method: 'notifications/x' })).toMatchObject({
+    status: 202,
+    text: '',
+  });
   expect(upstream.received).toEqual([]);
 });
 
@@ -175,7 +182,7 @@ test('the messages that need no permission are passed', async () => {
 test('no other spelling of the path, and no token in the query, gets through', async () => {
   const { url, root, upstream } = await startGateway();
   const headers = { 'content-type': 'application/json', authorization: `Bearer ${root.token}` };
-  for (const path of ['/mcp/x', '//mcp', '/mcp/', '/MCP', '/%6dcp', '/mcp;x', '/metrics', '/healthz']) {
+  for (const path of ['/mcp/x', '//mcp', '/mcp//', '/MCP', '/%6dcp', '/mcp;x', '/metrics', '/healthz']) {
     const { statusCode } = await request(url + path, { method: 'POST', headers, body: call(LIST) });
     expect(statusCode, path).toBe(404);
   }

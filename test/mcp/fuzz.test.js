@@ -136,7 +136,7 @@ describe('the JSON reader', () => {
       1000,
     ));
 
-  test('sees the same id, method and name as the SDK in any message that both take', async () => {
+  test('sees the same id, method and name as the SDK does in the bytes that go up', async () => {
     const messages = written.map(
       ({ text }) =>
         `{"jsonrpc":"2.0","id":12,"method":"tools/call","params":{"name":"a","arguments":{"x":${text}}}}`,
@@ -145,14 +145,15 @@ describe('the JSON reader', () => {
       [damaged(messages)],
       (text) => {
         const ours = runAtOnce(readMessage(Buffer.from(text), { depth: 64, values: 1000 }));
-        const theirs = orNothing(() => JSONRPCMessageSchema.parse(JSON.parse(text)));
-        if (ours.refusal) expect(ours.refusal).toBeInstanceOf(Refusal);
-        else
-          expect([ours.id, ours.method, ours.params.name]).toEqual([
-            theirs.id,
-            theirs.method,
-            theirs.params?.name,
-          ]);
+        if (ours.refusal) return expect(ours.refusal).toBeInstanceOf(Refusal);
+        const theirs = JSONRPCMessageSchema.parse(JSON.parse(ours.bytes));
+        expect([ours.id, ours.method, ours.params.name]).toEqual([
+          theirs.id,
+          theirs.method,
+          theirs.params?.name,
+        ]);
+        const asSent = orNothing(() => JSONRPCMessageSchema.parse(JSON.parse(text)));
+        if (asSent) expect(theirs).toEqual(asSent);
       },
       1000,
     );

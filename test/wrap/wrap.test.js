@@ -40,7 +40,7 @@ test('a bad line from either side gets an error or is skipped, and the session g
   const wrap = machine.start();
   await wrap.initialize();
   wrap.write('not JSON');
-  wrap.write('[{"jsonrpc":"2.0","id":70,"method":"ping"}]');
+  wrap.write('[{"jsonrpc":"2.0","id":69,"method":"ping"},{"jsonrpc":"2.0","id":70,"method":"ping"}]');
   wrap.write('{"jsonrpc":"2.0","id":71,"method":"tools/call","params":{"name":"echo","name":"crash"}}');
   wrap.send({ method: 'notifications/unheard-of' });
   wrap.send({ id: 72, result: {} });
@@ -69,5 +69,5 @@ test('a bad line from either side gets an error or is skipped, and the session g
   expect(wrap.messages.some(({ id }) => id === 72 || id === 'nobody')).toBe(false);
   expect(wrap.stderr.match(/skipped a line from the server/g)).toHaveLength(10);
   expect(wrap.stderr).toContain('skipped 21 lines from the server in all');
-  expect(wrap.stderr.match(/skipped a line from the client/g)).toHaveLength(2);
+  expect(wrap.stderr.match(/skipped a line from the client/g)).toHaveLength(1);
 });

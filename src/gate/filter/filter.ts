@@ -3,8 +3,6 @@ import { isObject, valueAt } from '../../core/json.ts';
 import type { Json, JsonObject } from '../../core/json.ts';
 import { Refusal } from '../../core/refusal.ts';
 import { JsonEdits } from '../../mcp/json/edit.ts';
-import { EACH_ITEM, locate } from '../../mcp/json/locate.ts';
-import { OPEN_ARRAY } from '../../mcp/json/scan.ts';
 import { select } from '../../mcp/json/select.ts';
 import type { SelectFault } from '../../mcp/json/select.ts';
 import { isRequestId } from '../../mcp/message.ts';
@@ -33,21 +31,6 @@ export interface Filtered {
 /** Why an upstream's message cannot be passed on. It follows "is", and quotes nothing. */
 export type AnswerFault = SelectFault | 'not JSON-RPC';
 
-const BOM = Buffer.from('\uFEFF');
-const MAX_BATCH = 10_000;
-
-/** The one message in a body or an event, or those of a batch, which the revision 2025-03-26 allows. */
-export function* messagesIn(given: Buffer): Steps<Buffer[] | AnswerFault> {
-  const bytes =
-    given[0] === BOM[0] && BOM.equals(given.subarray(0, BOM.length)) ? given.subarray(BOM.length) : given;
-  if (bytes.find((byte, at) => byte > 0x20 || at > 100) !== OPEN_ARRAY) return [bytes];
-  const located = yield* locate(bytes, [EACH_ITEM], { maxDepth: MAX_BATCH, limit: MAX_BATCH + 1 });
-  if (typeof located === 'string') return located;
-  return located.spans.length > MAX_BATCH
-    ? 'too large'
-    : located.spans.map(({ start, end }) => bytes.subarray(start, end));
-}
-
 /** Some servers answer the id `7` as `"7"`, and the official clients take that. */
 export const isAnswerTo = (id: Json | undefined, requestId: RequestId | undefined) =>
   requestId !== undefined && (id === requestId || (typeof requestId === 'number' && id === `${requestId}`));
@@ -63,11 +46,14 @@ export function* filterMessage(bytes: Buffer, recipient: Recipient): Steps<Filte
   const message = selected.value;
   if (!isObject(message) || message.jsonrpc !== '2.0') return 'not JSON-RPC';
 
-  const { id, method, result, error } = message;
-  const parts =
-    Number(method !== undefined) +
-    Number(result !== undefined) +
-    Number(error !== undefined && error !== null);
+  // Some servers write every member, and the Python client takes a null one as absent.
+  const { id } = message;
+  const [method, result, error] = [
+    message.method ?? undefined,
+    message.result ?? undefined,
+    message.error ?? undefined,
+  ];
+  const parts = Number(method !== undefined) + Number(result !== undefined) + Number(error !== undefined);
   if (parts !== 1 || (result !== undefined && !isObject(result)))
     return parts > 1 ? 'ambiguous' : 'not JSON-RPC';
 
@@ -98,11 +84,11 @@ export function* filterMessage(bytes: Buffer, recipient: Recipient): Steps<Filte
 }
 
 /** A request or a notification from the server. Returns whether the caller gets it. */
-function filterFromServer({ id, method, params }: JsonObject, filtering: Filtering): boolean {
+function filterFromServer({ id = null, method, params }: JsonObject, filtering: Filtering): boolean {
   const { recipient, edits } = filtering;
   const { access, route, session, seals } = recipient;
-  if (typeof method !== 'string' || (id !== undefined && !isRequestId(id))) return false;
-  if (id !== undefined) edits.set(['id'], seals.sealRequest(access, session, id));
+  if (typeof method !== 'string' || (id !== null && !isRequestId(id))) return false;
+  if (id !== null) edits.set(['id'], seals.sealRequest(access, session, id));
   if (method.endsWith('/list_changed')) route.pins?.listChanged();
   const fields = isObject(params) ? params : {};
   sealRelatedTask(fields, 'params', filtering);

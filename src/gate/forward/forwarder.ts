@@ -1,5 +1,5 @@
 import { Refusal } from '../../core/refusal.ts';
-import { encodeHeaderValue } from '../../mcp/eras.ts';
+import { encodeHeaderValue, VERSIONS } from '../../mcp/eras.ts';
 import { PIECE_SIZE } from '../../mcp/json/read-large.ts';
 import type { HeaderList } from '../../upstream/upstream.ts';
 import { ListCache } from '../filter/list-cache.ts';
@@ -13,7 +13,7 @@ import type { GateServices } from '../services.ts';
 import { Relay } from './relay.ts';
 import type { RelayParts } from './relay.ts';
 
-const PASSED_UP = new Set(['accept', 'accept-language', 'user-agent', 'mcp-protocol-version']);
+const PASSED_UP = new Set(['accept', 'accept-language', 'user-agent']);
 const TRACE_CONTEXT = new Set(['traceparent', 'tracestate']);
 const NOW_HELD = new Refusal(
   'approval_pending',
@@ -43,7 +43,7 @@ export class Forwarder {
   async forward(
     request: InFlightRequest,
     { body: unsealed, resumes, taskId }: Outbound,
-    credentials: HeaderList,
+    checkedHeaders: HeaderList,
     attempt?: Attempt,
   ): Promise<Refusal | undefined> {
     const body =
@@ -63,7 +63,7 @@ export class Forwarder {
 
     const { incoming, route, message, intent, session, settings } = context;
     const call = attempt?.note ?? resumes?.call;
-    const own = attempt?.span ? [...credentials, ...attempt.span.headers] : credentials;
+    const own = attempt?.span ? [...checkedHeaders, ...attempt.span.headers] : checkedHeaders;
     const relay = new Relay(request, call, this.#parts);
     request.forwarded(relay, call !== undefined || expectsAnswer(message));
     const exchange = route.upstream.transport.send(
@@ -95,7 +95,9 @@ function dropArguments(request: InFlightRequest, { note, entry }: Attempt): void
   const { message, lease } = context;
   if (!message || message.bytes.length <= PIECE_SIZE) return;
   note.detach();
-  request.learn({ ...context, message: { ...message, body: {}, params: {} } });
+  // The form of a refusal depends on whether the call asked for a task.
+  const params = message.params.task ? { task: {} } : {};
+  request.learn({ ...context, message: { ...message, body: {}, params } });
   lease.hold('request', message.bytes.length + 2 * (entry.arguments?.length ?? 0));
 }
 
@@ -113,8 +115,10 @@ function headersFor(
     if (name === 'mcp-name') {
       if (intent.method.routedBy)
         headers.push(name, routingName === undefined ? value : encodeHeaderValue(routingName));
-    } else if (name === 'mcp-method' || name.startsWith('mcp-param-')) {
+    } else if (name === 'mcp-method') {
       if (message) headers.push(name, value);
+    } else if (name === 'mcp-protocol-version') {
+      if (VERSIONS.has(value) && !isOwn(name)) headers.push(name, value);
     } else if (PASSED_UP.has(name) ? !isOwn(name) : TRACE_CONTEXT.has(name) && !isOwn('traceparent')) {
       headers.push(name, value);
     }

@@ -1,10 +1,11 @@
 import type { Steps } from '../../core/async/slices.ts';
 import { describeError } from '../../core/log.ts';
 import { INTERNAL_ERROR, invalidAnswer, Refusal } from '../../core/refusal.ts';
+import { messagesIn } from '../../mcp/batch.ts';
 import type { EventFields } from '../../mcp/sse.ts';
 import type { Session } from '../../supervision/supervision.ts';
 import type { AnswerHead, Exchange, Sink } from '../../upstream/transports/transport.ts';
-import { isAnswerTo, messagesIn } from '../filter/filter.ts';
+import { isAnswerTo } from '../filter/filter.ts';
 import type { AnswerFault } from '../filter/filter.ts';
 import type { ListCache } from '../filter/list-cache.ts';
 import { NO_ROOM } from '../limits/lease.ts';

@@ -28,7 +28,7 @@ export async function joinRun(
     return undefined;
   }
   const caller = dialledBy(context);
-  const sealed = isStateless(context) ? undefined : headerOf(context, 'mcp-session-id');
+  const sealed = isStateless(context) ? undefined : headerOf(context, 'mcp-session-id') || undefined;
   const session = sealed === undefined ? undefined : seals.openSession(caller, sealed);
   if (sealed !== undefined && !session) return UNKNOWN_SESSION;
 

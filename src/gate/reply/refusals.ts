@@ -32,10 +32,12 @@ export function answerRefusal(refused: Refused, refusal: Refusal, upstreamStatus
   const reason = concealed ? 'policy_denied' : refusal.reason;
   const text = `${reason}: ${wordingOf(refused, refusal)}`;
   const isRequest = expectsAnswer(message);
+  // A server accepts and ignores a notification that it does not know.
+  if (reason === 'method_not_found' && !isRequest) return reply.send(202, []);
 
   const detail = concealed && access?.principal.can('*') ? refusal.reason : undefined;
   const outcome =
-    message?.method === 'tools/call' && status === 200 && (readable ?? concealed ?? isMembers)
+    takesToolResult(refused) && status === 200 && (readable ?? concealed ?? isMembers)
       ? {
           result: {
             resultType: isStateless(refused) ? 'complete' : undefined,
@@ -60,6 +62,10 @@ function wordingOf({ renamed }: Refused, refusal: Refusal): string {
     ? notAvailable(calledAs, 'policy_denied').message
     : message.replace(`${calledAs.kind} ${name}`, () => `${calledAs.kind} ${calledAs.name}`);
 }
+
+/** Before 2026-07-28, a call that asks for a task can be answered only with one, or with an error. */
+const takesToolResult = (refused: Refused) =>
+  refused.message?.method === 'tools/call' && (isStateless(refused) || !refused.message.params.task);
 
 const treatmentOf = ({ reason, particulars }: Refusal) =>
   REASONS[particulars.concealed ? 'policy_denied' : reason];

@@ -64,6 +64,8 @@ export class InFlightRequest {
   #context: RequestContext;
   /** What its token and permissions were last checked under. */
   #checked: { readonly settings: Settings; readonly pins: string | undefined };
+  /** A later token's header, which has taken the place of the request's own. */
+  #renewed: string | undefined;
   /** Set once it has been authorized. */
   #outbound: Outbound | undefined;
   /** Set for as long as the audit trail waits for its outcome. */
@@ -149,12 +151,16 @@ export class InFlightRequest {
     );
   }
 
-  /** Checks the token again, and then as much as has been granted so far, under the settings in force. */
-  async reauthorize(): Promise<Obligations | Refusal> {
+  /** Checks the token again, or a later one, and then as much as has been granted so far, under the settings in force. */
+  async reauthorize(authorization = this.#renewed): Promise<Obligations | Refusal> {
+    this.#renewed = authorization;
     const settings = this.#services.settings();
     const { incoming, endpoint, route } = this.context;
     const checked = { settings, pins: route.pins?.version };
-    const token = await settings.tokens.verify(incoming.headers.authorization, endpoint.audiences);
+    const token = await settings.tokens.verify(
+      authorization ?? incoming.headers.authorization,
+      endpoint.audiences,
+    );
     if (token instanceof Refusal) return token;
     const context = under(settings, this.#context, token);
     if (!context) return ROUTE_CHANGED;

@@ -6,6 +6,7 @@ import type { GateServices } from '../services.ts';
 import { CANCELLED } from './cancellation.ts';
 import { dialledBy, expectsAnswer, sameAgent } from './context.ts';
 import type { Agent } from './context.ts';
+import { FreshTokens } from './fresh-tokens.ts';
 import type { InFlightRequest } from './in-flight-request.ts';
 import { Watchdog } from './watchdog.ts';
 
@@ -29,6 +30,7 @@ export class InFlightRequests {
   readonly #services: GateServices;
   readonly #limits: CallerLimits;
   readonly #watchdogs = new BusyMap<InFlightRequest, Watchdog>();
+  readonly #freshTokens = new FreshTokens();
   readonly #timer = setInterval(() => this.#tick(), TICK_MS).unref();
   #ticks = 0;
   #draining = false;
@@ -50,7 +52,8 @@ export class InFlightRequests {
   add(request: InFlightRequest): Refusal | undefined {
     const { message, incoming } = request.context;
     if (this.#draining && (!message || expectsAnswer(message))) return SHUTTING_DOWN;
-    this.#watchdogs.set(request, new Watchdog(request, this.#services));
+    this.#freshTokens.note(request.context);
+    this.#watchdogs.set(request, new Watchdog(request, this.#services, this.#freshTokens));
     incoming.reply.onClose(() => {
       this.#watchdogs.delete(request);
       request.abort(CANCELLED);

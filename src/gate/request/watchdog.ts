@@ -2,12 +2,14 @@ import { KINDS } from '../../core/capability.ts';
 import { valueAt } from '../../core/json.ts';
 import { KEY_ISSUER } from '../../core/principal.ts';
 import { Refusal } from '../../core/refusal.ts';
+import type { Token } from '../../identity/tokens.ts';
 import { META, PLURAL } from '../../mcp/vocabulary.ts';
 import { NO_ACCESS } from '../../policy/evaluate/authorize.ts';
 import type { GateServices } from '../services.ts';
 import { dialledBy, headerOf, viewsOf } from './context.ts';
 import type { RequestContext } from './context.ts';
-import type { InFlightRequest } from './in-flight-request.ts';
+import type { FreshTokens } from './fresh-tokens.ts';
+import type { InFlightRequest, RequestOutcome } from './in-flight-request.ts';
 
 /** Servers leave a cancelled request unanswered, and clients leave its connection open. */
 const CANCELLATION_GRACE = 5000;
@@ -20,15 +22,19 @@ const TIMED_OUT = new Refusal(
 export class Watchdog {
   readonly request: InFlightRequest;
   readonly #services: GateServices;
+  readonly #freshTokens: FreshTokens;
+  readonly #firstToken: Token;
   /** For a stream that listens: what its caller was last shown, kind by kind. */
   #views: readonly string[] | undefined;
   #events = 0;
   #quietSince: number;
   #runTouchedAt: number;
 
-  constructor(request: InFlightRequest, services: GateServices) {
+  constructor(request: InFlightRequest, services: GateServices, freshTokens: FreshTokens) {
     this.request = request;
     this.#services = services;
+    this.#freshTokens = freshTokens;
+    this.#firstToken = request.context.token;
     this.#quietSince = this.#runTouchedAt = services.monotonic();
     if (request.context.intent.method.listens) this.#views = viewsOf(request.context);
   }
@@ -56,12 +62,22 @@ export class Watchdog {
   async reviewStream(): Promise<void> {
     const { request } = this;
     if (!this.#views || !('relay' in request.state)) return;
-    const verdict = await request.reauthorize();
+    const verdict = await request.reauthorize(this.#successor());
     const [before, views] = [this.#views, viewsOf(request.context)];
     this.#views = views;
     for (const [at, kind] of KINDS.entries())
       if (before[at] !== views[at]) announceChange(request.context, PLURAL[kind]);
-    if (verdict instanceof Refusal) request.finish('closed');
+    const { settings, route } = request.context;
+    // A stream that a leaked token opened must not live on its owner's later tokens once that one is cut off.
+    const isCutOff = !settings.policy.accessOf(this.#firstToken.identity, route.name).admitted;
+    if (verdict instanceof Refusal || isCutOff) request.finish(closing(request));
+  }
+
+  /** The token that carries `subscriptions/listen` on. One that is revoked before it expires has none. */
+  #successor(): string | undefined {
+    const { context } = this.request;
+    const hasExpired = this.#services.clock() >= context.token.expiresAt;
+    return context.message && hasExpired ? this.#freshTokens.after(context) : undefined;
   }
 
   /** Ends a held call that no approver could release: its key has gone or expired, or its caller has lost all access. */
@@ -93,6 +109,17 @@ export class Watchdog {
       void this.#services.supervision.touchRun(dialledBy(context), session);
     }
   }
+}
+
+/** Subscriptions, "Graceful Closure". A GET stream has no request to answer. */
+function closing({ context: { message }, state }: InFlightRequest): RequestOutcome {
+  if (!message || state.is !== 'forwarded') return 'closed';
+  const result = { resultType: 'complete', _meta: { [META.subscriptionId]: message.id } };
+  return {
+    status: 200,
+    headers: [],
+    body: Buffer.from(JSON.stringify({ jsonrpc: '2.0', id: message.id, result })),
+  };
 }
 
 /** On `subscriptions/listen`, only what the client has asked for may be sent. */

@@ -1,4 +1,5 @@
 import type { IncomingHttpHeaders } from 'node:http';
+import type { Transform } from 'node:stream';
 import type { Dispatcher } from 'undici';
 import { joined } from '../../core/collections/bytes.ts';
 import { describeError } from '../../core/log.ts';
@@ -8,15 +9,17 @@ import { SseReader } from '../../mcp/sse.ts';
 import { connectTo } from '../../net/connections.ts';
 import type { ConnectionOptions } from '../options.ts';
 import { addCookie, cookieFrom } from './cookies.ts';
+import { decoderFor } from './decompress.ts';
 import type { Exchange, OutboundMessage, SendContext, Sink, Transport } from './transport.ts';
 
-const EVENT_STREAM = /^text\/event-stream\s*(;|$)/i;
+const EVENT_STREAM = /^text\/event-stream\s*([;,]|$)/i;
 const PASSED_DOWN = ['mcp-protocol-version', 'retry-after', 'allow'];
 /** A pool has no cap, which would starve streams, and no idle timeouts: the gate keeps the deadlines. */
 const POOL = { headersTimeout: 0, bodyTimeout: 0 };
 
 const ABORTED = new Error('the gate ended the request');
 const TOO_LARGE = invalidAnswer('is too large');
+const UNDECODABLE = invalidAnswer('cannot be decompressed');
 const UNREACHABLE = new Refusal(
   'upstream_unreachable',
   'the server could not be reached, or broke off its answer.',
@@ -70,6 +73,7 @@ class HttpExchange implements Exchange, Dispatcher.DispatchHandler {
   readonly #onError: (error: Error) => void;
   #controller: Dispatcher.DispatchController | undefined;
   #events: SseReader | undefined;
+  #decoder: Transform | undefined;
   #chunks: Buffer[] = [];
   #size = 0;
 
@@ -80,16 +84,17 @@ class HttpExchange implements Exchange, Dispatcher.DispatchHandler {
   }
 
   pause(): void {
-    this.#controller?.pause();
+    (this.#decoder ?? this.#controller)?.pause();
   }
 
   resume(): void {
-    this.#controller?.resume();
+    (this.#decoder ?? this.#controller)?.resume();
   }
 
   abort(): void {
     this.#sink = undefined;
     this.#chunks = [];
+    this.#decoder?.destroy();
     this.#controller?.abort(ABORTED);
   }
 
@@ -110,8 +115,8 @@ class HttpExchange implements Exchange, Dispatcher.DispatchHandler {
             .slice(0, 200)}`,
         ),
       );
-    if (`${given['content-encoding'] ?? 'identity'}`.toLowerCase() !== 'identity')
-      return this.#fail(invalidAnswer('is compressed'));
+    const coding = `${given['content-encoding'] || 'identity'}`.toLowerCase();
+    if (coding !== 'identity' && !this.#decode(coding)) return this.#fail(UNDECODABLE);
 
     const headers: string[] = [];
     for (const name of PASSED_DOWN) if (typeof given[name] === 'string') headers.push(name, given[name]);
@@ -128,6 +133,33 @@ class HttpExchange implements Exchange, Dispatcher.DispatchHandler {
   }
 
   onResponseData(_: unknown, chunk: Buffer): void {
+    if (!this.#decoder) this.#read(chunk);
+    else if (!this.#decoder.write(chunk)) this.#controller?.pause();
+  }
+
+  onResponseEnd(): void {
+    this.#controller = undefined;
+    if (this.#decoder) this.#decoder.end();
+    else this.#end();
+  }
+
+  onResponseError(_: unknown, error: Error): void {
+    this.#controller = undefined;
+    if (this.#sink) this.#onError(error);
+    this.#fail(UNREACHABLE);
+  }
+
+  /** The limit on an answer's size applies to what comes out of the decoder. */
+  #decode(coding: string): boolean {
+    this.#decoder = decoderFor(coding)
+      ?.on('data', (chunk: Buffer) => this.#read(chunk))
+      .on('drain', () => this.#controller?.resume())
+      .on('end', () => this.#end())
+      .on('error', () => this.#fail(UNDECODABLE));
+    return this.#decoder !== undefined;
+  }
+
+  #read(chunk: Buffer): void {
     if (!this.#events) {
       this.#chunks.push(chunk);
       this.#size += chunk.length;
@@ -138,16 +170,9 @@ class HttpExchange implements Exchange, Dispatcher.DispatchHandler {
     else this.#sink?.buffered(this.#events.size);
   }
 
-  onResponseEnd(): void {
-    this.#controller = undefined;
+  #end(): void {
     if (this.#size > 0) this.#sink?.message(joined(this.#chunks.splice(0)));
     this.#sink?.end();
-  }
-
-  onResponseError(_: unknown, error: Error): void {
-    this.#controller = undefined;
-    if (this.#sink) this.#onError(error);
-    this.#fail(UNREACHABLE);
   }
 
   #fail(refusal: Refusal): void {
