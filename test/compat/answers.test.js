@@ -62,6 +62,19 @@ test.each([
   expect([answer.messages, outcome]).toEqual([[PROGRESS, DONE], 'success']);
 });
 
+test('null members get no answer past a filter', async () => {
+  const inputRequests = {
+    link: { method: 'elicitation/create', params: { mode: 'url', url: 'https://secret.test' } },
+  };
+  const result = { resultType: 'input_required', inputRequests };
+  const { answer } = await answeredWith(asText({ ...resultOf(7, result), method: null }));
+  expect(reasonOf(answer)).toBe('url_elicitation_denied');
+  expect(answer.text).not.toContain('secret');
+
+  const list = { ...resultOf(7, { tools: [{ name: 'delete_case' }] }), method: null, error: null };
+  expect((await answeredWith(asText(list))).answer.json.result).toEqual({ tools: [] });
+});
+
 test('a notification with a null id is delivered', async () => {
   const { answer } = await answeredWith(sseEvent({ ...PROGRESS, id: null }) + sseEvent(DONE), STREAM);
   expect(answer.messages).toEqual([{ ...PROGRESS, id: null }, DONE]);
@@ -123,6 +136,14 @@ describe.each([
     await expect.poll(() => calling.messages).toEqual([PROGRESS]);
     compressor.end(sseEvent(DONE));
     expect((await calling.finished).messages).toEqual([PROGRESS, DONE]);
+  });
+
+  test('may be empty', async () => {
+    const { bob } = await startGateway(
+      {},
+      { answer: ({ response }) => response.writeHead(202, headers).end() },
+    );
+    expect((await bob.post(notification('notifications/initialized'))).status).toBe(202);
   });
 
   test('is refused if it is damaged', async () => {

@@ -27,7 +27,7 @@ export function asksForUrl(message: JsonObject): boolean {
 
 /** Takes the URL out of such a message, whichever stream it is on. */
 export function withholdUrl({ method }: JsonObject, edits: JsonEdits): void {
-  if (method !== undefined) {
+  if (typeof method === 'string') {
     // The client answers an unknown method with an error, so the server does not wait in vain.
     edits.set(['method'], `gatehouse/${URL_DENIED}`);
     return edits.remove(['params']);

@@ -1,5 +1,4 @@
 import type { IncomingHttpHeaders } from 'node:http';
-import type { Transform } from 'node:stream';
 import type { Dispatcher } from 'undici';
 import { joined } from '../../core/collections/bytes.ts';
 import { describeError } from '../../core/log.ts';
@@ -73,7 +72,7 @@ class HttpExchange implements Exchange, Dispatcher.DispatchHandler {
   readonly #onError: (error: Error) => void;
   #controller: Dispatcher.DispatchController | undefined;
   #events: SseReader | undefined;
-  #decoder: Transform | undefined;
+  #decoder: ReturnType<typeof decoderFor>;
   #chunks: Buffer[] = [];
   #size = 0;
 
@@ -139,7 +138,8 @@ class HttpExchange implements Exchange, Dispatcher.DispatchHandler {
 
   onResponseEnd(): void {
     this.#controller = undefined;
-    if (this.#decoder) this.#decoder.end();
+    // An answer without a body may name a coding too, and a decoder takes no input for an error.
+    if (this.#decoder?.bytesWritten || this.#decoder?.writableLength) this.#decoder.end();
     else this.#end();
   }
 
