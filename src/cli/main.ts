@@ -18,6 +18,7 @@ const commands = new Map(
     demo: () => import('./commands/demo.ts'),
     init: () => import('./commands/init.ts'),
     key: () => import('./commands/key.ts'),
+    add: () => import('./commands/add.ts'),
     check: () => import('./commands/check.ts'),
     serve: () => import('./commands/serve.ts'),
     wrap: () => import('./commands/wrap.ts'),

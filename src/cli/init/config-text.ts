@@ -5,19 +5,25 @@ import { PLURAL } from '../../mcp/vocabulary.ts';
 import { quoted } from '../pin/changes.ts';
 import type { Proposal } from './proposal.ts';
 
-export interface Answers {
+/** One server. Its URL, command and variables are as they were typed, so they may hold a `${...}`. */
+export interface ServerAnswers {
   readonly name: string;
-  /** The URL as it was typed, so it may hold a `${...}`. */
-  readonly upstream: string;
-  readonly issuer: string;
-  readonly publicUrl: string;
-  readonly group?: readonly string[] | undefined;
-  readonly domain: readonly string[];
-  readonly email: readonly string[];
+  readonly upstream?: string | undefined;
+  readonly command?: readonly string[];
+  readonly env?: Readonly<Record<string, string>>;
   /** The name of an environment variable. */
   readonly bearerEnv?: string | undefined;
   /** Header names, each with the name of an environment variable. */
   readonly headerEnv: readonly (readonly [string, string])[];
+}
+
+export interface Answers extends ServerAnswers {
+  readonly issuer: string | undefined;
+  readonly key?: { readonly name: string; readonly sha256: string } | undefined;
+  readonly publicUrl: string;
+  readonly group?: readonly string[] | undefined;
+  readonly domain: readonly string[];
+  readonly email: readonly string[];
   /** Where editors find the JSON Schema, from the file's folder. */
   readonly schema: string;
 }
@@ -31,7 +37,7 @@ function scalar(text: string): string {
 }
 
 /** A value in which `${` is only text. Keys are never interpolated, so they need no escaping. */
-const literal = (text: string) => scalar(text.replaceAll('${', () => '$${'));
+export const literal = (text: string) => scalar(text.replaceAll('${', () => '$${'));
 const list = (items: readonly string[]) => `[${items.map(literal).join(', ')}]`;
 
 /** A description for a comment, quoted and on one line, so that a server's words can neither end the comment nor instruct an editor. */
@@ -43,7 +49,7 @@ function excerpt(text: string): string {
 }
 
 export function configText(answers: Answers, proposal: Proposal): string {
-  const { name, upstream, issuer, publicUrl, schema } = answers;
+  const { issuer, publicUrl, schema } = answers;
   const { protocol, port } = new URL(publicUrl);
   const listenPort = protocol === 'http:' && isLoopback(publicUrl) && port ? port : '8080';
   return `# yaml-language-server: $schema=${schema}
@@ -54,20 +60,12 @@ listen: { host: 127.0.0.1, port: ${listenPort} }
 ops: { host: 127.0.0.1, port: ${listenPort === '9464' ? 9465 : 9464} } # /metrics, /healthz, /readyz
 dataDir: ./data # state, the audit trail and a generated secret; keep it out of version control
 
-# Who signs tokens. Their audience must be ${publicUrl}/mcp
-issuers:
-  - issuer: ${literal(issuer)}
-    signInScopes: [openid] # what clients ask it for; add any scope that brings a claim that the rules read
-
-# A role is a set of permissions. To keep one from editors, move it to a role of its own.
+${callersOf(answers)}# A role is a set of permissions. To keep one from editors, move it to a role of its own.
 roles:
   reader: ${list(proposal.roles.reader)}
   editor: ${list(proposal.roles.editor)}
 
-# Who gets which role. Anyone else is refused.
-${rulesOf(answers).join('\n')}
-
-# Limits on agents. A guard only ever takes away.
+${issuer ? `# Who gets which role. Anyone else is refused.\n${rulesOf(answers).join('\n')}\n\n` : ''}# Limits on agents. A guard only ever takes away.
 guards:
   - name: budgets
     budgets:
@@ -75,20 +73,57 @@ guards:
       - { calls: 2000, per: 1h } # for each person, across sessions
 
 upstreams:
-  ${scalar(name)}:
-    url: ${scalar(upstream)}
-    path: /mcp
-    refusals: http # or in-band, for clients that end the connection at a 403, such as the Python SDK 1.x
-${indented(authOf(answers))}
-
-    # Each entry names the permission that it needs. What has no entry is hidden and refused.
-    # The permissions rest on what the server says about itself, so review each one.
-${indented(KINDS.flatMap((kind) => entriesOf(kind, proposal)))}
-${indented(resourceNotes())}
+${indented(upstreamLines(answers, proposal, '/mcp')).join('\n')}
 `;
 }
 
-const indented = (lines: readonly string[]) => lines.map((line) => `    ${line}`).join('\n');
+/** One member of `upstreams`. Without `path` it has the default one. */
+export function upstreamLines(answers: ServerAnswers, proposal: Proposal, path?: string): string[] {
+  const settings = [
+    ...(answers.command ? commandOf(answers) : [`url: ${scalar(answers.upstream ?? '')}`]),
+    ...(path ? [`path: ${path}`] : []),
+    'refusals: http # or in-band, for clients that end the connection at a 403, such as the Python SDK 1.x',
+    ...(answers.command ? [] : authOf(answers)),
+    '',
+    '# Each entry names the permission that it needs. What has no entry is hidden and refused.',
+    '# The permissions rest on what the server says about itself, so review each one.',
+    ...KINDS.flatMap((kind) => entriesOf(kind, proposal)),
+    ...resourceNotes(),
+  ];
+  return [`${scalar(answers.name)}:`, ...indented(settings)];
+}
+
+const indented = (lines: readonly string[]) => lines.map((line) => line && `  ${line}`);
+
+function callersOf({ issuer, key, publicUrl }: Answers): string {
+  const issuers =
+    issuer &&
+    `# Who signs tokens. Their audience must be ${publicUrl}/mcp
+issuers:
+  - issuer: ${literal(issuer)}
+    signInScopes: [openid] # what clients ask it for; add any scope that brings a claim that the rules read
+
+`;
+  const keys =
+    key &&
+    `# Agents that nobody signs in. "gatehouse key NAME" makes another.
+keys:
+  ${scalar(key.name)}: { sha256: '${key.sha256}', role: editor }
+
+`;
+  return (issuers ?? '') + (keys ?? '');
+}
+
+function commandOf({ command = [], env = {} }: ServerAnswers): string[] {
+  const variables = Object.entries(env).map(([name, value]) => `${scalar(name)}: ${scalar(value)}`);
+  return [
+    `command: [${command.map(scalar).join(', ')}]`,
+    variables.length > 0
+      ? `env: { ${variables.join(', ')} }`
+      : "# env: { API_KEY: '${API_KEY}' } # it inherits almost no variables",
+    '# Each caller has a process, and a lasting folder, {dir}, under ./homes; keep that out of version control.',
+  ];
+}
 
 function rulesOf({ group = [], domain, email }: Answers): string[] {
   const rule = (field: string, value: string, role: string) =>
@@ -109,7 +144,7 @@ function rulesOf({ group = [], domain, email }: Answers): string[] {
   ];
 }
 
-function authOf({ bearerEnv, headerEnv }: Answers): string[] {
+function authOf({ bearerEnv, headerEnv }: ServerAnswers): string[] {
   if (!bearerEnv && headerEnv.length === 0)
     return ["# auth: { bearer: '${UPSTREAM_TOKEN}' } # if the server needs a credential"];
   return [
