@@ -48,8 +48,8 @@ export class FairQueue {
   }
 
   /** For work that is done outside the queue, by its estimated cost. Gives a promise if the caller must now wait. */
-  charge(account: WorkAccount, milliseconds: number): Promise<void> | void {
-    return this.run(account, spend(account, milliseconds), () => {});
+  charge(account: WorkAccount, milliseconds: number): Promise<void> | undefined {
+    return this.run<undefined>(account, spend(account, milliseconds), () => {});
   }
 
   /** Drops a job, which then resolves to `result`. */
@@ -105,6 +105,6 @@ export class FairQueue {
 }
 
 // oxlint-disable-next-line require-yield -- It is a job of one step.
-function* spend(account: WorkAccount, milliseconds: number): Steps<void> {
+function* spend(account: WorkAccount, milliseconds: number): Steps<undefined> {
   account.spent += milliseconds;
 }

@@ -23,6 +23,8 @@ export interface RelayParts {
   readonly services: GateServices;
 }
 
+/** Less than this has not filled the socket's buffer, so no more is waiting behind it. */
+const PACED_FROM = 16 * 1024;
 const TOO_LARGE = invalidAnswer('is too large');
 const NO_RESULT = invalidAnswer('ended before its result');
 
@@ -102,8 +104,12 @@ export class Relay implements Sink, RelayHandle {
   }
 
   buffered(bytes: number): void {
+    const arrived = bytes - this.#buffered;
     this.#buffered = bytes;
-    this.fits();
+    const turn = this.fits() && arrived > PACED_FROM && this.#request.context.lease.pace(arrived);
+    if (!turn) return;
+    this.pause();
+    void turn.then(() => this.resume());
   }
 
   message(bytes: Buffer | undefined, event: EventFields = {}): void {

@@ -100,7 +100,7 @@ export class Lease implements Sheddable {
   }
 
   /** Charges for bytes that a socket has brought. While the promise that it may give is open, no more are to be read. */
-  pace(bytes: number): Promise<void> | void {
+  pace(bytes: number): Promise<void> | undefined {
     return this.#shared.queue.charge(this.user, bytes * MS_PER_BYTE);
   }
 

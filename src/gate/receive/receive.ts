@@ -19,7 +19,11 @@ const WRONG_VERB = new Refusal('http_method_not_allowed', 'use POST, GET or DELE
 export async function receive(request: InFlightRequest, seals: Seals): Promise<Refusal | undefined> {
   const { incoming, lease } = request.context;
   const limited = lease.check();
-  if (limited) return limited;
+  if (limited) {
+    // The body is dropped at the caller's pace.
+    void incoming.readBody(() => limited, lease);
+    return limited;
+  }
   const read = incoming.verb === 'POST' ? await readBody(request.context) : undefined;
   const { context } = request;
   if (read && 'refusal' in read) {
@@ -50,7 +54,7 @@ async function readBody({
     if (size > limits.requestSize)
       return new Refusal('request_too_large', `the body may have at most ${limits.requestSize} bytes.`);
     return lease.hold('request', size);
-  });
+  }, lease);
   if (bytes instanceof Refusal) return { refusal: bytes };
   const mayParse = (json: Buffer, values: number) =>
     lease.hold('request', bytes.length + parsedWeight(json, values));

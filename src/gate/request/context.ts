@@ -15,6 +15,8 @@ import type { Lease } from '../limits/lease.ts';
 import type { Reply } from '../reply/reply.ts';
 import type { Endpoint, Renamed, Route, Settings } from '../settings.ts';
 
+export type Pacer = Pick<Lease, 'pace'>;
+
 /** A request as a client made it, over HTTP or any other way. Nothing is known of its sender yet. */
 export interface IncomingRequest {
   readonly verb: string;
@@ -23,7 +25,10 @@ export interface IncomingRequest {
   /** Set where an endpoint asks one of its members, for a client whose session it has checked. */
   readonly fanOut?: { readonly upstream: string; readonly session: Session | undefined };
   /** `check` is told the least size that the body is known to have, whenever that grows. */
-  readBody(check: (size: number) => Refusal | undefined): Buffer | Refusal | Promise<Buffer | Refusal>;
+  readBody(
+    check: (size: number) => Refusal | undefined,
+    pacer: Pacer,
+  ): Buffer | Refusal | Promise<Buffer | Refusal>;
 }
 
 /** What is known of a request whose token is good. It is replaced whole as more is learnt. */
