@@ -97,7 +97,8 @@ export class Contender {
   }
 
   #openSessions() {
-    return Promise.all(this.#stage.callers.known.map((token) => openSession(this.#url, bearer(token))));
+    const tokens = this.#stage.callers.known.slice(0, this.#plan.workload.callers);
+    return Promise.all(tokens.map((token) => openSession(this.#url, bearer(token))));
   }
 
   /** Each stream has a session of its own, as MCP has it. */
@@ -118,11 +119,12 @@ export class Contender {
   async #load(round, seconds, connections = this.#stage.connections) {
     const { cores, callers, upstream, loadServers } = this.#stage;
     const { tokens } = this.#plan.workload;
+    const { countCalls } = this.#plan.proxy;
     const singleUse = tokens && (await callers.singleUse(tokens, round, seconds)).map(bearer);
     const snapshot = async () => ({
       proxyCpu: cpuTime(this.#server.pid),
       loadCpu: sum(loadServers.map(({ pid }) => cpuTime(pid))),
-      calls: await (await fetch(`${upstream.origin}/calls`)).json(),
+      calls: await (countCalls?.(this.#folder) ?? (await fetch(`${upstream.origin}/calls`)).json()),
     });
 
     const before = await snapshot();

@@ -37,11 +37,11 @@ export const gatehouse = ({ configure = (config) => config, pinned = false, redi
 
   async start(stage, folder, name) {
     if (!existsSync(CLI)) throw new Error('the product is not built: run npm run build');
-    const [port, file] = [await freePort(), join(folder, 'gatehouse.json')];
+    const file = join(folder, 'gatehouse.json');
     const config = {
       ...configure(plainConfig(stage)),
       ...(redis && (await startRedis(stage, folder))),
-      listen: { host: HOST, port },
+      listen: { host: HOST, port: 0 },
       ops: { host: HOST, port: 0 },
       dataDir: './data',
     };
@@ -50,7 +50,14 @@ export const gatehouse = ({ configure = (config) => config, pinned = false, redi
     const profiling = stage.profile
       ? ['--cpu-prof', `--cpu-prof-dir=${stage.profile}`, `--cpu-prof-name=${name}.cpuprofile`]
       : [];
-    return serve(stage.cores.proxy, process.execPath, [...profiling, CLI, 'serve', '--config', file], port);
+    const portOf = ({ output }) => Number(/"url":"[^"]*:(\d+)"/.exec(output())?.[1]);
+    return serve(
+      stage.cores.proxy,
+      process.execPath,
+      [...profiling, CLI, 'serve', '--config', file],
+      0,
+      portOf,
+    );
   },
 
   /** To be called once the process has ended, and so has written everything. */

@@ -1,5 +1,5 @@
 /** What Linux says about this machine and the processes on it. */
-import { accessSync, constants, readFileSync, statfsSync } from 'node:fs';
+import { accessSync, constants, globSync, readFileSync, readlinkSync, statfsSync } from 'node:fs';
 import { cpus } from 'node:os';
 import { join } from 'node:path';
 
@@ -21,6 +21,23 @@ export function cpuTime(pid) {
 }
 
 export const residentBytes = (pid) => Number(status(pid, 'VmRSS')) * 1024;
+
+/** The port on which a process listens at this IPv4 address, once it does. */
+export function listeningPort(pid, host) {
+  const address = Buffer.from(host.split('.').toReversed().map(Number)).toString('hex').toUpperCase();
+  const sockets = proc('net/tcp').matchAll(
+    new RegExp(`: ${address}:(\\w+) \\S+ 0A(?: +\\S+){5} +(\\d+)`, 'g'),
+  );
+  const open = globSync(`/proc/${pid}/fd/*`).map((link) => {
+    try {
+      return readlinkSync(link);
+    } catch {
+      return 'closed since';
+    }
+  });
+  const [, port] = sockets.find(([, , inode]) => open.includes(`socket:[${inode}]`)) ?? [];
+  return port && Number.parseInt(port, 16);
+}
 
 export const openFileLimit = () => Number(/^Max open files\s+\S+\s+(\d+)/m.exec(proc('self/limits'))[1]);
 

@@ -4,8 +4,7 @@ import { once } from 'node:events';
 import { connect } from 'node:net';
 import { setTimeout as pause } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import { freePort } from '../support/servers.js';
-import { findProgram } from './machine.js';
+import { findProgram, listeningPort } from './machine.js';
 
 export const HOST = '127.0.0.1';
 
@@ -62,11 +61,12 @@ function accepts(port) {
     .finally(() => socket.destroy());
 }
 
-/** Starts a server and waits until it listens on `port`. */
-export async function serve(core, program, args, port) {
+/** Starts a server and waits until it listens on `given`. If that is 0, `portOf` finds the port that it got. */
+export async function serve(core, program, args, given, portOf = ({ pid }) => listeningPort(pid, HOST)) {
   const child = launch(core, program, args);
   const deadline = Date.now() + START_MS;
-  while (!(await accepts(port))) {
+  let port = given;
+  while (!(port ||= portOf(child)) || !(await accepts(port))) {
     if (!child.isRunning() || Date.now() > deadline) {
       await child.stop();
       throw new Error(`did not start: ${child.output()}`);
@@ -77,12 +77,11 @@ export async function serve(core, program, args, port) {
 }
 
 /** Starts one of the benchmark's own servers, which all take their settings as one JSON argument. */
-export async function serveScript(core, path, settings) {
-  const port = await freePort();
+export function serveScript(core, path, settings) {
   return serve(
     core,
     process.execPath,
-    [script(path), JSON.stringify({ ...settings, host: HOST, port })],
-    port,
+    [script(path), JSON.stringify({ ...settings, host: HOST, port: 0 })],
+    0,
   );
 }

@@ -3,6 +3,7 @@ import { KB } from './catalogue.js';
 import { largePolicy, supervised, unsynced } from './configs.js';
 import { gatehouse } from './gatehouse.js';
 import { civic, fastify, forwarder, haproxy, nginx } from './peers.js';
+import { gatehouseOnStdio, mcpProxy, supergateway } from './stdio.js';
 import { cost, flatMemory, latency, linear, streamMemory, throughput } from './targets.js';
 import * as load from './workloads.js';
 
@@ -65,6 +66,15 @@ export const scenarios = {
       stateless: on(plain, load.stateless),
     },
     targets: ['sse', 'session', 'stateless'].map((name) => throughput(name, 'plain', { atLeast: 0.9 })),
+  },
+  stdio: {
+    title: 'a small tools/call to a command, in eight sessions',
+    contenders: {
+      gatehouse: on(gatehouseOnStdio, load.fewSessions),
+      supergateway: on(supergateway, load.fewSessions),
+      'mcp-proxy': on(mcpProxy, load.fewSessions),
+    },
+    targets: ['supergateway', 'mcp-proxy'].map((name) => throughput('gatehouse', name, { atLeast: 2 })),
   },
   kinds: {
     title: 'prompts and resources, against tools',

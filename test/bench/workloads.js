@@ -64,6 +64,8 @@ function listOf(listed) {
 export const small = { requests: callsOf('get_case') };
 export const streamed = { requests: callsOf('stream_case') };
 export const inSession = { ...small, sessions: true };
+/** Over stdio, a session or a principal may cost a process. */
+export const fewSessions = { ...inSession, callers: 8 };
 export const stateless = { requests: variants(statelessCall) };
 export const prompts = {
   requests: [request('prompts/get', { name: 'triage_case', arguments: { id: ID } }, allowed)],
