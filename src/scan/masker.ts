@@ -4,12 +4,15 @@ import { runAtOnce } from '../core/async/slices.ts';
 import type { Steps } from '../core/async/slices.ts';
 import type { Keyring } from '../core/keyring.ts';
 import { MIN_MASKED_LENGTH } from '../core/secrets.ts';
-import { Needles } from './needles.ts';
-import { findInJson, redact } from './redact.ts';
-import type { Finder, Occurrence } from './redact.ts';
-import { mayHideAscii } from './unescape.ts';
+import type { Span } from '../mcp/json/splice.ts';
+import { findInJson } from './find.ts';
+import { findByPiece } from './finder.ts';
+import type { Finder } from './finder.ts';
+import { Needles } from './finders/needles.ts';
+import { redact } from './redact.ts';
 
 const TAG_LENGTH = 8;
+const MARKER_PIECE = 64 * 1024;
 /** Text that JSON can spell differently only with `\u00XX` and `\/`. */
 const PLAIN = /^[ !#-[\]-~]*$/;
 
@@ -26,16 +29,21 @@ export class Masker {
     sizeCalculation: (needle) => 2 * needle.length + 300,
     dispose: (needle) => this.#needles.delete(needle),
   });
-  #allPlain = true;
+  readonly #credentials = {
+    kind: 'credential',
+    minLength: MIN_MASKED_LENGTH,
+    readsJson: true,
+    find: (text: Buffer, limit: number) => this.#needles.findIn(text, limit),
+  };
   /** The first is written. Those of earlier secrets are still recognised. */
   readonly #tags: readonly string[];
-  readonly #markerEnds: readonly Buffer[];
+  readonly #markers: readonly Finder[];
 
   constructor(keyring: Keyring) {
     this.#tags = keyring
       .keys('marker tag')
       .map((key) => createHmac('sha256', key).digest('hex').slice(0, TAG_LENGTH));
-    this.#markerEnds = this.#tags.map((tag) => Buffer.from(`:${tag}]`));
+    this.#markers = this.#tags.map((tag) => markerFinder(Buffer.from(`:${tag}]`)));
   }
 
   /** A value from the config. It is masked for as long as the process runs. */
@@ -52,12 +60,15 @@ export class Masker {
 
   readonly markerOf = (kind: string): string => `[redacted:${kind}:${this.#tags[0]}]`;
 
+  /** Absent while there is nothing to mask. */
+  get finder(): Finder | undefined {
+    return this.#needles.empty ? undefined : this.#credentials;
+  }
+
   /** A JSON text, with a marker in place of each credential. */
   *maskJson(bytes: Buffer): Steps<Buffer> {
-    if (this.#needles.empty) return bytes;
-    const isAsWritten = this.#allPlain && !mayHideAscii(bytes);
-    if (isAsWritten && (yield* this.#needles.findIn(bytes, 1)).length === 0) return bytes;
-    return yield* redact(bytes, yield* findInJson(bytes, this.#findCredentials), this.markerOf);
+    const found = yield* findInJson(bytes, this.finder ? [this.finder] : [], { limit: Infinity });
+    return yield* redact(bytes, found, this.markerOf);
   }
 
   /** For JSON that the gateway has written itself, such as an audit record. */
@@ -77,27 +88,23 @@ export class Masker {
 
   /** Whether a JSON text holds one of this gateway's markers, which is known by its end. */
   *holdsMarker(bytes: Buffer): Steps<boolean> {
-    const ends = this.#markerEnds;
-    if (!mayHideAscii(bytes)) return ends.some((end) => bytes.includes(end));
-    const find: Finder = function* (text) {
-      yield;
-      const start = Math.max(...ends.map((end) => text.indexOf(end)));
-      return start === -1 ? [] : [{ kind: 'marker', start, end: start + 1 }];
-    };
-    return (yield* findInJson(bytes, find)).length > 0;
+    return (yield* findInJson(bytes, this.#markers, { limit: 1 })).length > 0;
   }
-
-  readonly #findCredentials: Finder = (text) => withKind('credential', this.#needles.findIn(text));
 
   #add(value: string): Buffer {
     // A buffer from Node's shared pool would keep the whole pool.
     const needle = Buffer.alloc(Buffer.byteLength(value), value);
     this.#needles.add(needle);
-    this.#allPlain &&= PLAIN.test(value);
+    this.#credentials.readsJson &&= PLAIN.test(value);
     return needle;
   }
 }
 
-function* withKind(kind: string, spans: ReturnType<Needles['findIn']>): Steps<Occurrence[]> {
-  return (yield* spans).map(({ start, end }) => ({ kind, start, end }));
+function markerFinder(end: Buffer): Finder {
+  const search = (text: Buffer, from: number, to: number, found: Span[]) => {
+    const at = (to - from === text.length ? text : text.subarray(from, to + end.length)).indexOf(end);
+    if (at !== -1) found.push({ start: from + at, end: from + at + end.length });
+  };
+  const find = (text: Buffer) => findByPiece(text, 1, MARKER_PIECE, search);
+  return { kind: 'marker', minLength: end.length, readsJson: true, find };
 }

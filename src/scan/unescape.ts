@@ -1,4 +1,5 @@
 import type { Steps } from '../core/async/slices.ts';
+import type { Span } from '../mcp/json/splice.ts';
 
 const BACKSLASH = 0x5c;
 const BYTES_PER_STEP = 64 * 1024;
@@ -69,20 +70,29 @@ export function* unescape(bytes: Buffer): Steps<Buffer> {
   return unescaper.output.subarray(0, unescaper.written);
 }
 
-/** For rising offsets in the unescaped text, the same places in `bytes`. */
-export function* offsetsBeforeUnescaping(bytes: Buffer, offsets: readonly number[]): Steps<number[]> {
+/** For spans of the unescaped text that are in order, where each starts and ends in `bytes`. */
+export function* offsetsBeforeUnescaping(bytes: Buffer, spans: readonly Span[]): Steps<number[]> {
   const unescaper = new Unescaper(bytes);
   const before: number[] = [];
-  for (const offset of offsets) {
-    yield* unescaper.writeUpTo(offset);
-    if (before.push(unescaper.read) % 1000 === 0) yield;
+  for (const { start, end } of spans) {
+    for (const offset of [start, end]) {
+      yield* unescaper.writeUpTo(offset);
+      before.push(unescaper.read);
+    }
+    yield;
   }
   return before;
 }
 
 /** Whether an escape at any level could stand for a printable ASCII character other than `"` and `\`. */
-export function mayHideAscii(bytes: Buffer): boolean {
-  return bytes.includes(BACKSLASH) && (bytes.includes(UNICODE_ESCAPE) || bytes.includes(SLASH_ESCAPE));
+export function* mayHideAscii(bytes: Buffer): Steps<boolean> {
+  for (let from = 0; from < bytes.length; from += BYTES_PER_STEP) {
+    if (from > 0) yield;
+    const piece = bytes.length > BYTES_PER_STEP ? bytes.subarray(from, from + BYTES_PER_STEP + 3) : bytes;
+    if (piece.includes(BACKSLASH) && (piece.includes(UNICODE_ESCAPE) || piece.includes(SLASH_ESCAPE)))
+      return true;
+  }
+  return false;
 }
 
 const UNICODE_ESCAPE = Buffer.from('\\u00');

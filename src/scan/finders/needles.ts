@@ -1,6 +1,6 @@
-import type { Steps } from '../core/async/slices.ts';
-import { MIN_MASKED_LENGTH as MIN_NEEDLE } from '../core/secrets.ts';
-import type { Span } from '../mcp/json/splice.ts';
+import type { Steps } from '../../core/async/slices.ts';
+import { MIN_MASKED_LENGTH as MIN_NEEDLE } from '../../core/secrets.ts';
+import type { Span } from '../../mcp/json/splice.ts';
 
 const GRAM = 4;
 /** Any run of `MIN_NEEDLE` bytes holds a whole gram that starts at a multiple of this. */
