@@ -1,9 +1,8 @@
 import { randomBytes } from 'node:crypto';
-import { existsSync, renameSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Keyring } from '../core/keyring.ts';
 import type { Config } from './schema.ts';
-import { readText } from '../yaml/file.ts';
 
 type SecretOptions = Pick<Config, 'secret' | 'dataDir'>;
 
@@ -29,7 +28,7 @@ export function keyringOf({ secret, dataDir }: SecretOptions): Keyring {
   const file = secretFile(dataDir);
   if (!existsSync(file))
     throw new Error(`The config has no secret, and there is no generated one at ${file}.`);
-  const stored = readText(file).trim();
+  const stored = new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(file)).trim();
   if (stored.length < 32) throw new Error(`${file} does not hold a secret of at least 32 characters.`);
   return new Keyring([stored]);
 }

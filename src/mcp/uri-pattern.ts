@@ -1,4 +1,5 @@
-import { RE2JS } from 're2js';
+import type { RE2JS } from 're2js';
+import { lazyModule } from '../core/lazy-module.ts';
 import { foldCase, foldKey } from '../core/text/fold.ts';
 import { decode, looseForms, withoutQuery } from './uri.ts';
 
@@ -9,6 +10,8 @@ interface Slot {
   /** Whether the slot's value may hold slashes. */
   readonly wide: boolean;
 }
+
+const re2 = lazyModule<typeof import('re2js')>('re2js');
 
 const SLOT = /\{(\+?)([\w.-]+)\}|\*/g;
 const QUERY = /\{\?([\w.,-]+)\}$/;
@@ -171,6 +174,7 @@ class Matcher {
 
   #compiled(): RegExp | RE2JS {
     if (this.#regex) return this.#regex;
+    const { RE2JS } = re2();
     const pieces = this.#parts.map((part, at) => {
       if (at % 2 === 0) return RE2JS.quote(part);
       const slot = this.#slots[Number(part)];

@@ -5,7 +5,7 @@ import type { Log } from '../core/log.ts';
 import { describeExit, startChild } from '../upstream/transports/stdio/child.ts';
 import type { WrapOptions } from './instance.ts';
 import { guardAgainstOrphans } from './orphan-guard.ts';
-import { saveMemory } from './save-memory.ts';
+import { speedUpIfLarge } from './save-memory.ts';
 import { WrappedServer } from './stdio/server.ts';
 import { SkippedLines } from './stdio/skipped-lines.ts';
 
@@ -15,7 +15,6 @@ const CLOSING_GRACE = 5 * SECOND;
 /** Serves a command through the gate on stdin and stdout, until one side leaves. Gives the exit code. */
 export async function runWrap(options: WrapOptions, signalled: Promise<void>, log: Log): Promise<number> {
   const { stdin, stdout, stderr } = process;
-  const optimize = saveMemory();
   // With the key, the server could ask for approvals in the wrap's name.
   const { GATEHOUSE_KEY: _key, ...env } = process.env;
   const child = await startChild({ command: options.command, env, cwd: process.cwd() });
@@ -35,7 +34,7 @@ export async function runWrap(options: WrapOptions, signalled: Promise<void>, lo
   const gate = await openGate(options, server, log, stack);
   const client = new StdioClient(stdin, stdout, gate.serve, fromClient);
   const closed = client.read();
-  for (const source of [stdin, child.stdout]) source.on('data', optimize);
+  for (const source of [stdin, child.stdout]) source.on('data', speedUpIfLarge);
   pace(stdin, child.stdin);
   pace(child.stdout, stdout);
   pace(child.stderr, stderr);

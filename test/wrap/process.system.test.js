@@ -35,7 +35,7 @@ test('a 20 MB line is delivered, a larger one fails its own request, and a flood
   expect(reasonOf(await wrap.call('large', { size: 34e6 }))).toBe('upstream_invalid_answer');
   expect(reasonOf(await wrap.call('echo', { text: 'x'.repeat(34e6) }))).toBe('request_too_large');
   expect(valueOf(await wrap.call('shout', { size: 5e6 }))).toBe('done');
-  await expect.poll(() => wrap.stderr.length).toBe(5e6);
+  await expect.poll(() => wrap.stderr.replaceAll(/^gatehouse: .*\n/gm, '').length).toBe(5e6);
   expect(machine.calls()).toEqual(['large', 'large', 'shout']);
 });
 

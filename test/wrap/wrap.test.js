@@ -1,10 +1,10 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { writeConfig } from '../support/cli.js';
+import { runCli, writeConfig } from '../support/cli.js';
 import { SDK_1 } from '../support/clients.js';
 import { scratchFolder } from '../support/servers.js';
-import { desktop, FILESYSTEM, reasonOf, textOf } from './desktop.js';
+import { desktop, FILESYSTEM, reasonOf, SCRIPTED, textOf } from './desktop.js';
 
 test('through two wraps on one machine, reading a marked file and then mailing it is refused', async () => {
   const [machine, folder] = [desktop(), scratchFolder()];
@@ -70,4 +70,20 @@ test('a bad line from either side gets an error or is skipped, and the session g
   expect(wrap.stderr.match(/skipped a line from the server/g)).toHaveLength(10);
   expect(wrap.stderr).toContain('skipped 21 lines from the server in all');
   expect(wrap.stderr.match(/skipped a line from the client/g)).toHaveLength(1);
+});
+
+test('a wrap loads none of the libraries that only a gateway or a policy file needs', async () => {
+  const hook = `import { registerHooks } from 'node:module';
+    registerHooks({ load: (url, context, next) => (console.error(url), next(url, context)) });`;
+  const nodeFlags = ['--import', `data:text/javascript,${encodeURIComponent(hook)}`];
+  const input = '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo"}}\n';
+  const { stdout, stderr } = await runCli(['wrap', '--', ...SCRIPTED], {
+    nodeFlags,
+    input,
+    env: desktop().env,
+  });
+  expect(JSON.parse(stdout)).toHaveProperty('result');
+  expect(stderr).toContain('/node_modules/zod/');
+  const heavy = /node_modules\/(fastify|undici|@redis|jose|prom-client|pino|js-yaml|re2js|@marcbachmann)\//;
+  expect(heavy.exec(stderr)?.[1]).toBeUndefined();
 });

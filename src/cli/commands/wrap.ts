@@ -2,6 +2,7 @@ import { basename } from 'node:path';
 import type { Command } from 'commander';
 import type { Log } from '../../core/log.ts';
 import { WRAP_NAME, WRAP_NAME_RULE } from '../../core/wrap-names.ts';
+import { saveMemory } from '../../wrap/save-memory.ts';
 import { addGuardFlags, examplesText, guardOf } from '../flags.ts';
 import type { GuardFlags } from '../flags.ts';
 import { untilStopped } from '../signals.ts';
@@ -39,6 +40,7 @@ export function register(program: Command): void {
 }
 
 async function wrap(command: string[], flags: WrapFlags, self: Command): Promise<void> {
+  saveMemory();
   const name = (flags.name ?? basename(command[0] ?? '')).trim().normalize();
   if (!WRAP_NAME.test(name)) self.error(`error: give a --name of ${WRAP_NAME_RULE}`);
   const remote = flags.remoteControl === undefined ? undefined : await remoteOf(flags.remoteControl, self);
@@ -59,7 +61,9 @@ async function remoteOf(written: string, self: Command) {
 
 /** Desktop clients show a server's stderr as it is, so these are plain lines. */
 function write(fields: object, message: string): void {
-  const details = Object.entries(fields).map(([key, value]) => ` (${key}: ${String(value)})`);
+  const details = Object.entries(fields).flatMap(([key, value]) =>
+    value === undefined ? [] : ` (${key}: ${String(value)})`,
+  );
   printError(`gatehouse: ${message}${details.join('')}`);
 }
 

@@ -1,4 +1,5 @@
-import { Environment, ParseError, type ASTNode } from '@marcbachmann/cel-js';
+import type { ASTNode, Environment, ParseError } from '@marcbachmann/cel-js';
+import { lazyModule } from '../../core/lazy-module.ts';
 import { compile } from './compile.ts';
 import { EvaluationError, Evaluation, type Facts } from './evaluation.ts';
 import { placed, CompileError, type Findings, type Term } from './term.ts';
@@ -27,7 +28,8 @@ const MAX_SOURCE = 16_384;
 
 // Only the library's parser is used. Its evaluator has no budget, backtracks in `matches`, and takes
 // values of different types as unequal.
-const parser = new Environment({ limits: { maxDepth: 32, maxAstNodes: 1000 } });
+const cel = lazyModule<typeof import('@marcbachmann/cel-js')>('@marcbachmann/cel-js');
+let parser: Environment | undefined;
 
 export function compileCondition(
   source: string,
@@ -75,6 +77,8 @@ function parse(source: string): ASTNode {
     throw new CompileError('the condition is empty', "In YAML, quote one that starts with '!'.");
   if (source.length > MAX_SOURCE)
     throw new CompileError(`the condition is longer than ${MAX_SOURCE} characters`);
+  const { Environment, ParseError } = cel();
+  parser ??= new Environment({ limits: { maxDepth: 32, maxAstNodes: 1000 } });
   try {
     return parser.parse(source).ast;
   } catch (error) {

@@ -1,5 +1,5 @@
 import type { ASTNode } from '@marcbachmann/cel-js';
-import { RE2JS, RE2JSException } from 're2js';
+import { lazyModule } from '../../core/lazy-module.ts';
 import { isObject, type Json } from '../../core/json.ts';
 import { EvaluationError, isAscii, respelt, type Evaluation } from './evaluation.ts';
 import { MACROS } from './macros.ts';
@@ -16,6 +16,8 @@ import {
 } from './term.ts';
 import { asString, kindOf, mismatch, type ValueType } from './values.ts';
 import { emailsWithin, pathWithin, readBase, readDomains, readDirectory, urlWithin } from './within.ts';
+
+const re2 = lazyModule<typeof import('re2js')>('re2js');
 
 interface FunctionDefinition {
   /** How the function is called. The name comes first for a function, and after a dot for a method. */
@@ -71,7 +73,7 @@ export function call(node: ASTNode, name: string, operands: Term[], found: Findi
     const origin = gives === 'string' ? operands[0]?.origin : undefined;
     return { kind: gives, origin, value: placed(node, build(...operands)) };
   } catch (error) {
-    if (!(error instanceof EvaluationError || error instanceof RE2JSException)) throw error;
+    if (!(error instanceof EvaluationError || error instanceof re2().RE2JSException)) throw error;
     throw new CompileError(`in \`${textOf(node)}\`, ${error.message}`);
   }
 }
@@ -141,7 +143,7 @@ function search(usage: string, test: (text: string, part: string) => boolean): F
 
 function matches(subject: Term, pattern: Term): Term['value'] {
   if (typeof pattern.constant !== 'string') throw new EvaluationError('the pattern must be a string literal');
-  const expression = RE2JS.compile(pattern.constant);
+  const expression = re2().RE2JS.compile(pattern.constant);
   const instructions = expression.programSize();
   if (instructions > MAX_PROGRAM) throw new EvaluationError('the pattern is too large');
   const test = (run: Evaluation, text: string) => {
