@@ -169,3 +169,20 @@ test('an answer that takes long becomes a stream, which is kept alive', async ()
   expect((await opening).headers['content-type']).toBe('text/event-stream');
   expect(server.running()).toHaveLength(1);
 });
+
+test("a command's secret variables are masked in its answers and in the log", async () => {
+  const secret = 'a-secret-of-some-length';
+  const { alice, logs } = await startCommandGateway({ env: { API_TOKEN: secret } });
+  expect(valueOf(await alice.call('place')).env.API_TOKEN).toMatch(/^\[redacted:credential:/);
+  await alice.call('crash', { words: `rejected ${secret}` });
+  expect(logs.find(({ line }) => line).line).toMatch(/^rejected \[redacted/);
+  expect(JSON.stringify(logs)).not.toContain(secret);
+});
+
+test('a large request keeps its own id and progress token', async () => {
+  const { alice } = await startCommandGateway();
+  const value = 'x'.repeat(300_000);
+  const answer = await alice.post(echo(value));
+  expect(answer.messages.map(({ id, params }) => id ?? params.progressToken)).toEqual([7, 7]);
+  expect(valueOf(answer)).toBe(value);
+});

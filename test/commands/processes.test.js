@@ -1,9 +1,10 @@
 import { existsSync, statSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { describe, expect, test, vi } from 'vitest';
+import { startWithAdmin } from '../support/admin.js';
 import { reasonOf, rpc } from '../support/caller.js';
 import { isRunning } from './processes.js';
-import { SCRIPTED, startCommandGateway, valueOf } from './world.js';
+import { scripted, SCRIPTED, startCommandGateway, valueOf } from './world.js';
 
 const whoami = async (caller) => valueOf(await caller.call('whoami'));
 const untilCalled = (server, times = 1) =>
@@ -38,6 +39,16 @@ describe('who shares a process', () => {
       expect((await session.call('whoami')).status).toBe(status);
     }
   });
+});
+
+test("an operator's stop ends the session's call and its process", async () => {
+  const server = scripted();
+  const { alice, admin } = await startWithAdmin({ cases: server.settings({ process: { per: 'session' } }) });
+  const call = (await alice.inSession()).call('hang');
+  await untilCalled(server);
+  await admin.otto.stop((await admin.otto.waitFor('/runs'))[0]);
+  expect(reasonOf(await call)).toBe('stopped');
+  await expect.poll(server.running).toEqual([]);
 });
 
 describe('the place of a process', () => {

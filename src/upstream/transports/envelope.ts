@@ -4,8 +4,12 @@ import { isObject, valueAt } from '../../core/json.ts';
 import type { Json, JsonObject } from '../../core/json.ts';
 import { JsonEdits } from '../../mcp/json/edit.ts';
 import { parseJson } from '../../mcp/json/read.ts';
+import { PIECE_SIZE } from '../../mcp/json/read-large.ts';
+import { members, SCALAR, select, WHOLE } from '../../mcp/json/select.ts';
+import type { Selection } from '../../mcp/json/select.ts';
 import { isRequestId } from '../../mcp/message.ts';
 import type { RequestId } from '../../mcp/message.ts';
+import { META } from '../../mcp/vocabulary.ts';
 
 /** A value for a path, or `undefined` to remove the member. */
 export type MemberChange = readonly [path: readonly string[], value: Json | undefined];
@@ -13,42 +17,61 @@ export type MemberChange = readonly [path: readonly string[], value: Json | unde
 export const PROGRESS_TOKEN = ['params', '_meta', 'progressToken'];
 const MAX_DEPTH = 1000;
 
+const having = (scalars: readonly string[], others: Record<string, Selection> = {}) =>
+  members({}, { ...Object.fromEntries(scalars.map((key) => [key, SCALAR])), ...others });
+
+/** What is read of a large message, whose arguments or content are only scanned. */
+const ROUTED = having(['jsonrpc', 'id', 'method'], {
+  params: having(['name', 'uri', 'taskId', 'requestId', 'progressToken', 'protocolVersion'], {
+    _meta: having(['progressToken', META.protocolVersion, META.subscriptionId], {
+      [META.clientCapabilities]: WHOLE,
+    }),
+  }),
+  result: having(['resultType', 'protocolVersion'], { _meta: having([META.subscriptionId]) }),
+  error: having(['code', 'message']),
+});
+
+function parse(bytes: Buffer): Json | undefined {
+  const parsed = parseJson(bytes.toString(), MAX_DEPTH);
+  return typeof parsed === 'string' ? undefined : parsed.value;
+}
+
 /** A JSON-RPC message, read only as far as routing it takes. What it says is for the gate to judge. */
 export class Envelope {
   readonly bytes: Buffer;
   readonly id: RequestId | undefined;
   readonly method: string | undefined;
   readonly #body: JsonObject;
+  #whole: Json | undefined;
 
   private constructor(bytes: Buffer, body: JsonObject) {
     this.bytes = bytes;
     this.#body = body;
+    if (bytes.length <= PIECE_SIZE) this.#whole = body;
     this.id = isRequestId(body.id) ? body.id : undefined;
     this.method = typeof body.method === 'string' ? body.method : undefined;
   }
 
   /** `undefined` for anything but a JSON-RPC message. */
   static *read(bytes: Buffer): Steps<Envelope | undefined> {
-    yield;
-    const text = bytes.toString();
-    const parsed = parseJson(text, MAX_DEPTH);
-    const body = typeof parsed === 'string' ? undefined : parsed.value;
+    const read = bytes.length <= PIECE_SIZE ? { value: parse(bytes) } : yield* select(bytes, ROUTED);
+    const body = typeof read === 'string' ? undefined : read.value;
     return isObject(body) && body.jsonrpc === '2.0' ? new Envelope(bytes, body) : undefined;
   }
 
   /** Whether there is an object at this path. */
   has(...path: readonly string[]): boolean {
-    return isObject(valueAt(this.#body, path));
+    return isObject(valueAt(routedAt(path) ? this.#body : this.#parsed(), path));
   }
 
-  /** For small members, such as an id. */
+  /** A member that `ROUTED` leaves out costs a parse of the whole message, in one step. */
   get(...path: readonly string[]): Json | undefined {
-    return valueAt(this.#body, path);
+    const routed = routedAt(path);
+    return valueAt(routed && !routed.members ? this.#body : this.#parsed(), path);
   }
 
   /** The message with these changes, and every other byte as it was. */
   *edit(changes: readonly MemberChange[]): Steps<Buffer> {
-    yield;
     const edits = new JsonEdits();
     for (const [path, value] of changes) {
       if (value !== undefined) edits.set(path, value);
@@ -58,11 +81,18 @@ export class Envelope {
   }
 
   /** The changes that put `members` into the object at `path`, which need not be there yet. */
-  merging(path: readonly string[], members: JsonObject): MemberChange[] {
-    if (!this.has(...path)) return this.merging(path.slice(0, -1), { [path.at(-1) ?? '']: members });
-    return Object.entries(members).map(([key, value]) => [[...path, key], value]);
+  merging(path: readonly string[], added: JsonObject): MemberChange[] {
+    if (!this.has(...path)) return this.merging(path.slice(0, -1), { [path.at(-1) ?? '']: added });
+    return Object.entries(added).map(([key, value]) => [[...path, key], value]);
+  }
+
+  #parsed(): Json | undefined {
+    return (this.#whole ??= parse(this.bytes));
   }
 }
+
+const routedAt = (path: readonly string[]) =>
+  path.reduce<Selection | undefined>((selection, key) => selection?.members?.get(key), ROUTED);
 
 /** What says whom a message concerns. */
 export type Address = Pick<Envelope, 'id' | 'method'>;

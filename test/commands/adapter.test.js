@@ -1,0 +1,62 @@
+import { expect, test } from 'vitest';
+import { EraAdapter } from '../../src/upstream/eras/adapter.ts';
+import { ask, posting } from '../../src/upstream/transports/ask.ts';
+import { HttpTransport } from '../../src/upstream/transports/http.ts';
+import { rpc, STATELESS, VERSION_KEY } from '../support/caller.js';
+import { atEnd } from '../support/servers.js';
+import { answerPlainly, startUpstream } from '../support/upstream.js';
+
+/** The adapter around a server that is reached over HTTP. */
+async function adapted(answer) {
+  const upstream = await startUpstream(answer);
+  const adapter = new EraAdapter(new HttpTransport('a', upstream, console), () => 0);
+  atEnd(() => adapter.close());
+  const send = (message, context) =>
+    ask(adapter, posting(Buffer.from(JSON.stringify(message))), {
+      sender: { principal: { issuer: 'i', sub: 'alice' } },
+      headers: [],
+      maxSize: 1e6,
+      ...context,
+    });
+  return { upstream, send };
+}
+
+test("a modern client's session with a legacy server is opened again once the server has forgotten it", async () => {
+  let forgets = false;
+  const { upstream, send } = await adapted((exchange) => {
+    if (exchange.message.method === 'server/discover') return exchange.response.writeHead(400).end();
+    if (!forgets) return answerPlainly(exchange);
+    forgets = false;
+    return exchange.response.writeHead(404).end();
+  });
+  const call = rpc('tools/call', { name: 'a', _meta: { [VERSION_KEY]: STATELESS } }, 'mine');
+  for (const lost of [false, true]) {
+    forgets = lost;
+    const { body } = await send(call, { headers: ['mcp-protocol-version', STATELESS, 'mcp-name', 'a'] });
+    expect(JSON.parse(body)).toMatchObject({ id: 'mine', result: { resultType: 'complete' } });
+  }
+  const [first, refused, repeated] = upstream.calls.map(({ headers }) => headers['mcp-session-id']);
+  expect([refused === first, repeated === first, upstream.calls.length]).toEqual([true, false, 3]);
+  expect(upstream.last.headers['mcp-protocol-version']).toBe('2025-11-25');
+});
+
+test("a legacy client's call reaches a modern server with its routing headers", async () => {
+  const inputSchema = {
+    type: 'object',
+    properties: { region: { type: 'string', 'x-mcp-header': 'Region' } },
+  };
+  const { upstream, send } = await adapted(({ headers, response, result }) =>
+    headers['mcp-method']
+      ? result({ supportedVersions: [STATELESS], capabilities: {}, tools: [{ name: 'a', inputSchema }] })
+      : response.writeHead(400).end(),
+  );
+  const { session } = (await send(rpc('initialize', { protocolVersion: '2025-06-18' }))).head;
+  await send(rpc('tools/list'), { session });
+  await send(rpc('tools/call', { name: 'a', arguments: { region: 'eu' } }), { session });
+  expect(upstream.last.headers).toMatchObject({
+    'mcp-method': 'tools/call',
+    'mcp-name': 'a',
+    'mcp-param-region': 'eu',
+  });
+  expect(upstream.last.message.params._meta[VERSION_KEY]).toBe(STATELESS);
+});
