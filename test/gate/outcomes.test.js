@@ -75,13 +75,14 @@ describe.each([
   ['+26 hours', 26 * HOUR],
 ])('a step of the clock by %s', (_, step) => {
   async function start(changes, options) {
-    const gateway = await startGateway(changes, options);
-    const bob = await gateway.as({ ...PEOPLE.bob, exp: Math.floor((Date.now() + 48 * HOUR) / 1000) });
     const offsets = { wall: 0, monotonic: 0 };
     const [wall, monotonic] = [Date.now, performance.now.bind(performance)];
     vi.spyOn(Date, 'now').mockImplementation(() => wall() + offsets.wall + offsets.monotonic);
     vi.spyOn(performance, 'now').mockImplementation(() => monotonic() + offsets.monotonic);
     atEnd(() => vi.restoreAllMocks());
+    // The gateway keeps the `Date.now` that it starts with.
+    const gateway = await startGateway(changes, options);
+    const bob = await gateway.as({ ...PEOPLE.bob, exp: Math.floor((Date.now() + 48 * HOUR) / 1000) });
     return { ...gateway, bob, offsets };
   }
 

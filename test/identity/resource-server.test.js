@@ -16,7 +16,7 @@ const withSecondUpstream = ({ upstream }) => ({
 describe('metadata', () => {
   test('is at the path and, with one upstream, at the root; offline_access is never advertised', async () => {
     const gateway = await startGateway({ cases: { scopes: ['mcp', 'offline_access'] } });
-    for (const path of ['/mcp', '', '/', '/mcp?x=1']) {
+    for (const path of ['/mcp', '/mcp/', '', '/', '/mcp?x=1']) {
       expect(await (await metadataAt(gateway, path, { 'x-forwarded-host': 'other.test' })).json()).toEqual({
         resource: `${PUBLIC_URL}/mcp`,
         resource_name: 'cases',
@@ -25,7 +25,7 @@ describe('metadata', () => {
         scopes_supported: ['mcp'],
       });
     }
-    for (const path of ['/other', 'x', '/mcp/']) expect((await metadataAt(gateway, path)).status).toBe(404);
+    for (const path of ['/other', 'x', '/mcp//']) expect((await metadataAt(gateway, path)).status).toBe(404);
   });
 
   test('with several upstreams, each has its own and the root has none', async () => {
