@@ -9,7 +9,7 @@ import { speedUpIfLarge } from './save-memory.ts';
 import { WrappedServer } from './stdio/server.ts';
 import { SkippedLines } from './stdio/skipped-lines.ts';
 
-/** How long the requests in the gate have to end, once the client has closed stdin. */
+/** How long the requests in the gate have to end, once the client or the server has left. */
 const CLOSING_GRACE = 5 * SECOND;
 
 /** Serves a command through the gate on stdin and stdout, until one side leaves. Gives the exit code. */
@@ -39,11 +39,16 @@ export async function runWrap(options: WrapOptions, signalled: Promise<void>, lo
   pace(child.stdout, stdout);
   pace(child.stderr, stderr);
 
+  const settle = () => waitAtMost(CLOSING_GRACE, gate.idle());
   const failure = await Promise.race([
     signalled,
-    closed.then(() => waitAtMost(CLOSING_GRACE, gate.idle())),
+    closed.then(settle),
     gate.stopped.then(() => ({ code: 1, message: 'an operator has stopped this session' })),
-    child.exited.then((exit) => ({ code: exit.code ?? 1, message: `the server ${describeExit(exit)}` })),
+    child.exited.then(async (exit) => {
+      // Its last answers may still be in the filters.
+      await settle();
+      return { code: exit.code ?? 1, message: `the server ${describeExit(exit)}` };
+    }),
   ]);
   client.close();
   if (failure) log.error({}, failure.message);

@@ -172,3 +172,11 @@ test('a state folder that cannot be written keeps the wrap from serving', async 
   expect(await wrap.exited).toBe(1);
   expect([wrap.stderr, machine.receivedLines()]).toEqual([expect.stringContaining('XDG_STATE_HOME'), []]);
 });
+
+test('a large answer that the server writes just before it exits is delivered', async () => {
+  const wrap = desktop().start();
+  expect((await wrap.call('farewell', { rows: 300_000 })).result.structuredContent.rows).toHaveLength(
+    300_000,
+  );
+  expect(await wrap.exited).toBe(0);
+});

@@ -19,6 +19,11 @@ const tools = {
     setTimeout(() => {}, 60_000);
     return text(process.pid);
   },
+  /** Exits as soon as its answer is written. */
+  farewell({ rows }) {
+    setImmediate(() => process.stdout.write('', () => process.exit(0)));
+    return { content: [], structuredContent: { rows: Array.from({ length: rows }, (_, n) => ({ n })) } };
+  },
   crash: () => process.exit(3),
 };
 
