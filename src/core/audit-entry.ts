@@ -16,6 +16,7 @@ export type AuditEvent =
   | 'drift'
   | 'store'
   | 'admin'
+  | 'sign-in'
   | 'config'
   | 'outage';
 

@@ -76,6 +76,8 @@ export interface Settings {
   readonly routes: ReadonlyMap<string, Route>;
   readonly origins: ReadonlySet<string>;
   readonly issuers: readonly string[];
+  /** Where people ask for access. */
+  readonly help?: string | undefined;
   readonly tokens: Pick<Tokens, 'verify' | 'personKey'>;
   readonly limits: Limits;
   readonly auditArguments: AuditArguments;

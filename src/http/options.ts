@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { integer, listOf, pem, scope, text } from '../core/options.ts';
+import { integer, listOf, pem, text } from '../core/options.ts';
+import { authorizationParameters, openIdClientShape } from '../oauth/options.ts';
 
 const address = (port: number) => ({
   host: text.default('127.0.0.1'),
@@ -16,20 +17,9 @@ export const listenOptions = z.strictObject({
 
 export const opsOptions = z.strictObject(address(9464));
 
-const OWN_PARAMETERS =
-  /^(client_id|client_secret|redirect_uri|response_(type|mode)|scope|state|nonce|code_challenge.*)$/;
-
 const signInOptions = z.strictObject({
-  clientId: text,
-  clientSecret: text.optional().describe('Absent: a public client.'),
-  clientAuth: z.enum(['post', 'basic']).default('post').describe('How the secret is sent.'),
-  issuer: text.optional().describe('One of issuers. Default: the first.'),
-  scopes: listOf(scope).default(['email']).describe('Asked for beside openid.'),
-  parameters: z
-    .record(
-      text.refine((name) => !OWN_PARAMETERS.test(name), 'the console sets this parameter itself'),
-      text,
-    )
+  ...openIdClientShape,
+  parameters: authorizationParameters
     .optional()
     .describe(
       'Added to the authorization request. Default: the admin audience as resource, if it is an http URL.',

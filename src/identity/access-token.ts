@@ -2,7 +2,7 @@ import { SECOND } from '../core/clock.ts';
 import { isObject } from '../core/json.ts';
 import type { Json, JsonObject } from '../core/json.ts';
 import type { Identity } from '../core/principal.ts';
-import { ambiguousClaim, audiencesOf, claimOf, identityOf, USUAL_CLAIMS } from './claims.ts';
+import { ambiguousClaim, audiencesOf, claimOf, identityOf, unmetClaim, USUAL_CLAIMS } from './claims.ts';
 import { TokenFault } from './faults.ts';
 import type { CheckListener } from './faults.ts';
 import type { IssuerOptions } from './options.ts';
@@ -12,6 +12,8 @@ export interface Token {
   readonly audiences: readonly string[];
   readonly expiresAt: number;
   readonly size: VerifiedClaims['size'];
+  /** The id of its grant, if the gateway issued it. */
+  readonly grant?: string;
   /** False once the token must be verified again: it has expired, a key was withdrawn, or its introspection is old. */
   isCurrent(now: number): boolean;
 }
@@ -63,7 +65,7 @@ export function accessTokenOf(
 
   for (const [name, allowed] of Object.entries(options.requiredClaims ?? {})) {
     const value = claimOf(claims, name) ?? null;
-    if (!allowed.some((each) => (Array.isArray(value) ? value.includes(each) : value === each)))
+    if (unmetClaim(claims, { [name]: allowed }))
       return new TokenFault('required_claim', { [name]: value }, { [name]: allowed });
     onPass?.('required claims', { [name]: value });
   }

@@ -30,6 +30,17 @@ export function ambiguousClaim(claims: JsonObject, options: IssuerOptions): stri
   });
 }
 
+/** The first of these claims that has none of its allowed values. */
+export function unmetClaim(
+  claims: JsonObject,
+  required: IssuerOptions['requiredClaims'] = {},
+): string | undefined {
+  return Object.entries(required).find(([name, allowed]) => {
+    const value = claimOf(claims, name);
+    return !allowed.some((each) => (Array.isArray(value) ? value.includes(each) : value === each));
+  })?.[0];
+}
+
 function firstOf(claims: JsonObject, names: readonly string[]): Json | undefined {
   for (const name of names) {
     const value = claimOf(claims, name);
@@ -104,6 +115,6 @@ const words = (value: Json | undefined) =>
   value === undefined ? [] : strings(value).join(' ').split(' ').filter(Boolean);
 
 /** OpenID Connect Core 5.6.2, and the `hasgroups` flag that stands for it where a token must stay short. */
-function overageOf({ _claim_names: names, hasgroups }: JsonObject): string[] {
+export function overageOf({ _claim_names: names, hasgroups }: JsonObject): string[] {
   return [...(isObject(names) ? Object.keys(names) : []), ...(hasgroups ? ['groups'] : [])];
 }

@@ -33,6 +33,9 @@ const unavailable = (check: Check, reason: Reason, why: string) => ({
 export const FAULTS = {
   unlisted_key: invalid('key', "it is not one of this gateway's keys"),
   key_expired: invalid('key', 'the key has expired'),
+  not_issued: invalid('format', 'it is not an access token that this gateway has issued'),
+  grant_ended: invalid('lifetime', 'its grant has ended'),
+  grant_unavailable: unavailable('lifetime', 'store_unavailable', "the token's grant could not be read"),
   malformed: invalid('format', 'it is not a signed JWT'),
   opaque: invalid('format', 'it is not a signed JWT, and no issuer here takes such opaque tokens'),
   critical_header: invalid('format', 'its header has an extension that is not supported'),

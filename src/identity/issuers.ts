@@ -1,3 +1,4 @@
+import { ISSUED_PREFIX } from '../core/bearer.ts';
 import { IssuerConnection } from '../oauth/issuer-connection.ts';
 import { accessTokenOf, checkAudience } from './access-token.ts';
 import type { VerifiedClaims, Token } from './access-token.ts';
@@ -76,6 +77,11 @@ export class Issuers {
 
   /** Every check but the audience's. */
   async verify(token: string, options: VerifyOptions = {}): Promise<Token | TokenFault> {
+    if (token.startsWith(ISSUED_PREFIX))
+      return (
+        this.#services.verifyIssued?.(token) ??
+        new TokenFault('not_issued', "a gateway's token", "an issuer's")
+      );
     const jwt = readJwt(token);
     const owner = this.#introspecting.find(({ introspection }) => token.startsWith(introspection.prefix));
     if (owner && isOpaqueAt(owner, token, jwt)) return this.#opaque(token, owner, options);

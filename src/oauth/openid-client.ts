@@ -1,6 +1,7 @@
 import * as oidc from 'openid-client';
 import { HOUR, SECOND } from '../core/clock.ts';
 import type { Monotonic } from '../core/clock.ts';
+import type { JsonObject } from '../core/json.ts';
 import { describeError } from '../core/log.ts';
 import { isLoopback } from '../core/options.ts';
 import { HttpClient } from '../net/connections.ts';
@@ -15,6 +16,8 @@ export interface OpenIdClientOptions {
   readonly redirectUri: string;
   /** Requested beside `openid`. */
   readonly scopes: readonly string[];
+  /** Requested too, if the issuer's metadata lists them. */
+  readonly scopesIfOffered?: readonly string[];
   /** Added to the authorization request. */
   readonly parameters: Readonly<Record<string, string>>;
 }
@@ -51,8 +54,11 @@ export class OpenIdClient {
 
   /** Gives the URL to send the browser to, and the checks to keep for its return. */
   start(): Promise<{ url: string; checks: LoginChecks }> {
-    const { parameters, redirectUri, scopes } = this.#options;
+    const { parameters, redirectUri, scopes, scopesIfOffered = [] } = this.#options;
     return this.#request(async (configuration) => {
+      const offered = scopesIfOffered.filter((scope) =>
+        configuration.serverMetadata().scopes_supported?.includes(scope),
+      );
       const checks = {
         pkceCodeVerifier: oidc.randomPKCECodeVerifier(),
         expectedState: oidc.randomState(),
@@ -61,7 +67,7 @@ export class OpenIdClient {
       const { href } = oidc.buildAuthorizationUrl(configuration, {
         ...parameters,
         redirect_uri: redirectUri,
-        scope: [...new Set(['openid', ...scopes])].join(' '),
+        scope: [...new Set(['openid', ...scopes, ...offered])].join(' '),
         code_challenge: await oidc.calculatePKCECodeChallenge(checks.pkceCodeVerifier),
         code_challenge_method: 'S256',
         state: checks.expectedState,
@@ -79,6 +85,15 @@ export class OpenIdClient {
 
   refresh(refreshToken: string): Promise<LoginTokens> {
     return this.#request((found) => oidc.refreshTokenGrant(found, refreshToken, this.#resource));
+  }
+
+  /** The claims of the userinfo endpoint. None, where the issuer has no such endpoint. */
+  userInfo(accessToken: string, sub: string): Promise<JsonObject> {
+    return this.#request(async (found) =>
+      found.serverMetadata().userinfo_endpoint
+        ? ((await oidc.fetchUserInfo(found, accessToken, sub)) as JsonObject)
+        : {},
+    );
   }
 
   close(): Promise<void> {
@@ -119,6 +134,10 @@ export class OpenIdClient {
     });
   }
 }
+
+/** Whether a method rejected because the issuer has withdrawn the grant, rather than because of a fault. */
+export const isInvalidGrant = ({ cause }: Error) =>
+  cause instanceof oidc.ResponseBodyError && cause.error === 'invalid_grant';
 
 function detailOf(error: unknown): string {
   const answered =

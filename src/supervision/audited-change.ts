@@ -11,7 +11,7 @@ const UNAUDITED = new Refusal(
 
 /** Records an operator's change, then makes it. One that then fails gets a second record, with the reason. */
 export async function auditedChange<Result>(
-  { audit, fault }: Context,
+  { audit, fault }: Pick<Context, 'audit' | 'fault'>,
   by: Actor,
   what: Omit<AuditEntry, 'event'>,
   make: () => Promise<Result>,

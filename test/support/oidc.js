@@ -37,6 +37,8 @@ const loginPage = (notice = '') => `<!doctype html>
  * - `scopes`: what every resource offers. `format`: `jwt` or `opaque`. `ttl`: of access tokens, in seconds.
  * - `clientScopes`: those that a client may register, and then has only if it did. By default, all.
  * - `defaultResource`: the audience where a request names none. `registration`: false turns RFC 7591 off.
+ * - `rotates`: true rotates every client's refresh tokens, and revokes on reuse.
+ * - `resources`: false rejects every `resource`, and offers userinfo in its place.
  *
  * A test may change `accounts`, `format`, `ttl` and `down` on the result as it goes. In a browser, fill the
  * field "Account" and press the button "Sign in". Consent is never asked for.
@@ -75,6 +77,7 @@ export async function startOidc({ clients = [], defaultResource, registration = 
   const serve = oidc.provider.callback();
   server.on('request', (request, response) => {
     oidc.requests.push(request.url.split('?')[0]);
+    if (oidc.resources === false && /[?&]resource=/.test(request.url)) return response.writeHead(400).end();
     if (oidc.down) return response.writeHead(503).end();
     if (!request.url.startsWith('/interaction/')) return serve(request, response);
     interact(oidc, request, response).catch((error) => response.writeHead(400).end(String(error)));
@@ -98,6 +101,7 @@ async function configure(oidc, { defaultResource, registration }) {
       oidc.accounts[sub] && { accountId: sub, claims: () => ({ ...claimsOf(sub), sub }) },
     extraTokenClaims: (_, token) => claimsOf(token.accountId),
     issueRefreshToken: (_, client) => client.grantTypeAllowed('refresh_token'),
+    rotateRefreshToken: oidc.rotates ?? ((context) => context.oidc.client.clientAuthMethod === 'none'),
     expiresWithSession: () => false,
     clientBasedCORS: () => true,
     // The provider's own pages load a font from the web.
@@ -117,6 +121,7 @@ async function configure(oidc, { defaultResource, registration }) {
       revocation: { enabled: true },
       introspection: { enabled: true, allowedPolicy: (_, client) => client.clientAuthMethod !== 'none' },
       resourceIndicators: {
+        enabled: oidc.resources ?? true,
         defaultResource: () => defaultResource,
         useGrantedResource: () => true,
         getResourceServerInfo: (_, audience) => ({

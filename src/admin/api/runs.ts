@@ -2,7 +2,7 @@ import { MINUTE } from '../../core/clock.ts';
 import { principalKey } from '../../core/principal.ts';
 import type { Policy } from '../../policy/policy.ts';
 import type { Run } from '../../supervision/runs/run-records.ts';
-import { Allowance } from '../allowance.ts';
+import { Allowance } from '../../core/allowance.ts';
 import { endpoint } from './route.ts';
 import type { AdminRoute } from './route.ts';
 import { Failure, isRefused, notFound } from '../failure.ts';

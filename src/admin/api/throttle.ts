@@ -2,7 +2,7 @@ import { MINUTE } from '../../core/clock.ts';
 import type { Monotonic } from '../../core/clock.ts';
 import { principalKey } from '../../core/principal.ts';
 import type { Actor } from '../../core/principal.ts';
-import { Allowance } from '../allowance.ts';
+import { Allowance } from '../../core/allowance.ts';
 import { Failure } from '../failure.ts';
 
 /** A console's busiest page asks 200 times a minute, and for five things at once. */

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { MINUTE } from '../../core/clock.ts';
 import { actorOf } from '../../core/principal.ts';
 import { MAX_HELD_BODY, REPORT_PATH } from '../../core/wrap-names.ts';
-import { Allowance } from '../allowance.ts';
+import { Allowance } from '../../core/allowance.ts';
 import { MAX_BODY, readBody } from '../api/body.ts';
 import { Throttle } from '../api/throttle.ts';
 import { Failure, invalid } from '../failure.ts';

@@ -2,7 +2,7 @@ import { MINUTE, SECOND } from '../../core/clock.ts';
 import type { Principal } from '../../core/principal.ts';
 import { wrapUpstream } from '../../core/wrap-names.ts';
 import type { Caller, Session } from '../../supervision/supervision.ts';
-import { Allowance } from '../allowance.ts';
+import { Allowance } from '../../core/allowance.ts';
 import { Failure, isRefused, notFound } from '../failure.ts';
 import type { AdminServices } from '../services.ts';
 

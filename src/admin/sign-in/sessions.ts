@@ -1,6 +1,6 @@
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { HOUR } from '../../core/clock.ts';
-import { SealedCookie } from './cookies.ts';
+import { SealedCookie } from '../../oauth/cookies.ts';
 import { Failure } from '../failure.ts';
 import type { AdminServices } from '../services.ts';
 import { authenticate } from '../authenticate.ts';
@@ -37,23 +37,23 @@ export class Sessions {
 
   constructor(services: AdminServices) {
     this.#services = services;
-    this.cookie = new SealedCookie('session', 'strict', services);
+    this.cookie = new SealedCookie('console', 'session', 'strict', services);
   }
 
   async identify(request: FastifyRequest): Promise<AdminUser | Failure> {
     const { authorization } = request.headers;
-    const session = authorization === undefined ? this.cookie.read(request) : undefined;
+    const session = authorization === undefined ? this.cookie.read(request.raw) : undefined;
     if (!session) return authenticate(authorization, this.#services);
     return checkFromConsole(request) ?? authenticate(session.authorization, this.#services);
   }
 
   /** The browser's session, unless its token is refused and cannot be renewed. Then its cookie is cleared. */
   async current(reply: FastifyReply): Promise<ConsoleSession | undefined> {
-    const session = this.cookie.read(reply.request);
+    const session = this.cookie.read(reply.request.raw);
     if (!session || session.refreshToken) return session;
     const user = await authenticate(session.authorization, this.#services);
     if (!(user instanceof Failure) || user.status !== 401) return session;
-    this.cookie.clear(reply);
+    this.cookie.clear(reply.raw);
     return undefined;
   }
 
@@ -63,6 +63,6 @@ export class Sessions {
     if (user instanceof Failure) return user;
     // A session does not end at its token's expiry, which for an opaque token may be only when the cache lapses.
     const endsAt = limit ?? this.#services.clock() + MAX_LIFETIME;
-    return this.cookie.write(reply, { ...credentials, endsAt }) ? undefined : TOO_LARGE;
+    return this.cookie.write(reply.raw, { ...credentials, endsAt }) ? undefined : TOO_LARGE;
   }
 }

@@ -1,7 +1,8 @@
 import type { FastifyInstance, FastifyReply } from 'fastify';
 import { MINUTE } from '../../core/clock.ts';
-import { SealedCookie } from './cookies.ts';
-import { ATTEMPT_LASTS, TokenRequestLimits } from './limits.ts';
+import { SealedCookie } from '../../oauth/cookies.ts';
+import { ATTEMPT_LASTS, CALLBACK_REFUSALS } from '../../oauth/callback-limits.ts';
+import { TokenRequestLimits } from './limits.ts';
 import { Failure } from '../failure.ts';
 import type { LoginChecks, LoginTokens, OpenIdClient } from '../../oauth/openid-client.ts';
 import type { Refusals } from '../refusals.ts';
@@ -19,7 +20,7 @@ interface SignInAttempt {
 }
 
 const PAGE = /^\/[\w./-]{0,250}$/;
-const NOT_BEGUN = new Failure('sign_in_failed', 'this sign-in took too long, or began in another browser.');
+const NOT_BEGUN = new Failure('sign_in_failed', CALLBACK_REFUSALS.notBegun);
 const ENDED = new Failure('missing_token', 'the session has ended.');
 
 const failed = ({ message }: Error) => new Failure('sign_in_failed', message);
@@ -42,8 +43,13 @@ export function addSignIn(
 ): void {
   const { options, signInAt, clock, monotonic, publicUrl, audiences } = services;
   // The issuer's redirect is a navigation from another site, which carries no strict cookie.
-  const attempts = new SealedCookie<SignInAttempt>('attempt', 'lax', services);
-  const failures = new SealedCookie<{ message: string; endsAt: number }>('failure', 'strict', services);
+  const attempts = new SealedCookie<SignInAttempt>('console', 'attempt', 'lax', services);
+  const failures = new SealedCookie<{ message: string; endsAt: number }>(
+    'console',
+    'failure',
+    'strict',
+    services,
+  );
   const limits = new TokenRequestLimits(monotonic);
 
   let loaded: Promise<OpenIdClient> | undefined;
@@ -76,11 +82,11 @@ export function addSignIn(
     });
 
   server.get('/admin/session', (request, reply): SignInOffer => {
-    failures.clear(reply);
-    return { issuer: signInAt?.issuer, failure: failures.read(request)?.message };
+    failures.clear(reply.raw);
+    return { issuer: signInAt?.issuer, failure: failures.read(request.raw)?.message };
   });
 
-  action('DELETE', '/admin/session', (reply) => sessions.cookie.clear(reply));
+  action('DELETE', '/admin/session', (reply) => sessions.cookie.clear(reply.raw));
 
   action('POST', '/admin/session', async (reply) => {
     const { authorization = '' } = reply.request.headers;
@@ -114,7 +120,7 @@ export function addSignIn(
   function backToConsole(reply: FastifyReply, to: string, failure: Failure | undefined): FastifyReply {
     if (failure) {
       refusals.note(reply, failure);
-      failures.write(reply, { message: failure.message, endsAt: clock() + MINUTE });
+      failures.write(reply.raw, { message: failure.message, endsAt: clock() + MINUTE });
     }
     return reply.redirect(`${publicUrl}/admin#${to}`);
   }
@@ -123,17 +129,17 @@ export function addSignIn(
     const to = typeof query.to === 'string' && PAGE.test(query.to) ? query.to : '/';
     const started = await (await provider())?.start().catch(failed);
     if (!started || started instanceof Failure) return backToConsole(reply, to, started);
-    attempts.write(reply, { checks: started.checks, to, endsAt: clock() + ATTEMPT_LASTS });
+    attempts.write(reply.raw, { checks: started.checks, to, endsAt: clock() + ATTEMPT_LASTS });
     return reply.redirect(started.url);
   });
 
   server.get('/admin/callback', async (request, reply) => {
-    const attempt = attempts.read(request);
+    const attempt = attempts.read(request.raw);
     const { search, searchParams } = new URL(request.url, publicUrl);
     // A callback that is not for this browser's attempt asks the issuer nothing, and leaves that attempt open.
     const client = attempt?.checks.expectedState === searchParams.get('state') && (await provider());
     if (!attempt || !client) return backToConsole(reply, '/', NOT_BEGUN);
-    attempts.clear(reply);
+    attempts.clear(reply.raw);
     const { checks } = attempt;
     const fetched = await limits.signIn(checks.expectedState, request.ip, () =>
       sessionTokens(client.finish(search, checks)),

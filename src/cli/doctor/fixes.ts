@@ -5,6 +5,10 @@ export const FIXES: Readonly<Record<FaultCode, string>> = {
   unlisted_key:
     'Copy the whole key, without quotes. To make a new one, run "gatehouse key NAME" and add its entry.',
   key_expired: "Set a later until in the key's entry, or make a new key.",
+  not_issued:
+    "Only the running gateway can check a token that it issued. Try the person's login with doctor --login.",
+  grant_ended: 'Sign in from the client again. The trail says why, in a grant.revoked record.',
+  grant_unavailable: 'Check the store.',
   malformed:
     'Copy the whole access token. If it is encrypted, ask the issuer for a signed one by naming this resource as its audience.',
   opaque:

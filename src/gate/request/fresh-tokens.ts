@@ -7,7 +7,9 @@ interface FreshToken {
   readonly expiresAt: number;
 }
 
-const keyOf = ({ endpoint, access }: RequestContext) => `${endpoint.path} ${access.principal.client}`;
+/** A stream stays with its own grant, so that revoking that ends it. */
+const keyOf = ({ endpoint, access, token }: RequestContext) =>
+  `${endpoint.path} ${token.grant} ${access.principal.client}`;
 
 /**
  * The longest-lived token of each client whose principal has a stream open. Clients do not open

@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import { bearerOf, tokenDigest } from '../../core/bearer.ts';
+import { bearerOf, ISSUED_PREFIX, tokenDigest } from '../../core/bearer.ts';
 import type { Actor } from '../../core/principal.ts';
 import { Refusal } from '../../core/refusal.ts';
 import { CachedToken } from './cached-token.ts';
@@ -14,6 +14,7 @@ const ACCESS_TOKEN = 'urn:ietf:params:oauth:token-type:access_token';
 const MAX_TOKENS = 10_000;
 
 const OTHER_ISSUER = noCredential("the caller's issuer is not the one in tokenExchange.issuer");
+const ISSUED_HERE = noCredential("the caller's token is the gateway's own, which no issuer can trade");
 const EXPIRED = new Refusal('invalid_token', 'the token is refused: it has expired.', {
   detail: 'it has expired',
 });
@@ -45,6 +46,7 @@ export class TokenExchange implements CallerCredentials {
 
   get(sender: Sender): Credentials {
     if (!this.#options.issuer.includes(sender.principal.issuer)) return OTHER_ISSUER;
+    if (subjectTokenOf(sender).startsWith(ISSUED_PREFIX)) return ISSUED_HERE;
     if (this.#context.clock() >= sender.expiresAt) return EXPIRED;
     return this.#exchangeOf(sender).token.get(() =>
       this.#endpoint.request(GRANT_TYPE, {

@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import type { Monotonic } from '../core/clock.ts';
+import type { Monotonic } from './clock.ts';
 
 interface Window {
   readonly endsAt: number;
