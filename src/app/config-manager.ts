@@ -3,13 +3,15 @@ import type { AuditTrail } from '../audit/trail.ts';
 import type { Loaded } from '../config/load.ts';
 import { LOCK_NAME } from '../config/lock.ts';
 import { policySnapshot } from '../config/policy-snapshot.ts';
-import { addressOf } from '../config/schema.ts';
+import { addressesOf } from '../config/schema.ts';
 import { DAY, MINUTE, SECOND } from '../core/clock.ts';
 import type { Clock, Monotonic } from '../core/clock.ts';
 import type { Keyring } from '../core/keyring.ts';
 import type { Log } from '../core/log.ts';
 import { waitAtMost } from '../core/async/wait.ts';
 import { directEndpoint } from '../endpoint/direct.ts';
+import type { MergedEndpoints } from '../endpoint/endpoints.ts';
+import { directoriesOf } from '../endpoint/naming/directory.ts';
 import type { Route, Settings } from '../gate/settings.ts';
 import { advertisedScopes } from '../identity/options.ts';
 import { Tokens } from '../identity/tokens.ts';
@@ -29,6 +31,7 @@ interface ConfigManagerServices {
   readonly monotonic: Monotonic;
   readonly log: Log;
   readonly meter: Metrics;
+  readonly merged: MergedEndpoints;
   /** One more guard, from the flags of `serve` or from a program. */
   readonly guard: GuardOptions | undefined;
   /** Is called after each change to what callers may see or do. */
@@ -65,7 +68,13 @@ export class ConfigManager {
     this.#guards = new ExtraGuards(services.guard, services.log);
     const policy = this.#guards.narrow(loaded.policy);
     this.#routes = this.#routesOf(loaded, []);
-    this.current = settingsOf(loaded, policy, new Tokens(loaded.config.issuers, services), this.#routes);
+    this.current = settingsOf(
+      loaded,
+      policy,
+      new Tokens(loaded.config.issuers, services),
+      this.#routes,
+      services.merged,
+    );
     this.current.tokens.keys.set(loaded.config.keys);
   }
 
@@ -118,7 +127,13 @@ export class ConfigManager {
       const settings = pinSettingsOf(loaded, upstream);
       if (settings) pins?.update(settings);
     }
-    this.current = settingsOf(loaded, this.#guards.narrow(loaded.policy), tokens, routes);
+    this.current = settingsOf(
+      loaded,
+      this.#guards.narrow(loaded.policy),
+      tokens,
+      routes,
+      this.#services.merged,
+    );
     tokens.keys.set(loaded.config.keys);
     this.#routes = routes;
     this.loaded = loaded;
@@ -173,24 +188,33 @@ export class ConfigManager {
 }
 
 function settingsOf(
-  { config }: Loaded,
+  loaded: Loaded,
   policy: Settings['policy'],
   tokens: Tokens,
   routes: readonly ManagedRoute[],
+  merged: MergedEndpoints,
 ): ManagedSettings {
-  const endpoints = routes.map((route) => {
-    const { scopes = [], refusals = 'http' } = config.upstreams[route.name] ?? {};
-    return directEndpoint(route, {
-      ...addressOf(config, route.name),
-      scopes: advertisedScopes(config.issuers, scopes),
-      refusals,
-    });
+  const { config } = loaded;
+  const byName = new Map(routes.map((route) => [route.name, route]));
+  const endpoints = addressesOf(config).flatMap(({ name, members, path, resource, audiences, refusals }) => {
+    const required = [config.endpoints?.[name], ...members.map((member) => config.upstreams[member])];
+    const scopes = advertisedScopes(
+      config.issuers,
+      required.flatMap((each) => each?.scopes ?? []),
+    );
+    const address = { path, resource, audiences, refusals, scopes };
+    const [directory, route] = [directoriesOf(loaded).get(name), byName.get(name)];
+    return directory
+      ? merged.create(name, address, directory, routes)
+      : route
+        ? directEndpoint(route, address)
+        : [];
   });
   return {
     policy,
     tokens,
     endpoints: new Map(endpoints.map((endpoint) => [endpoint.path, endpoint])),
-    routes: new Map(routes.map((route) => [route.name, route])),
+    routes: byName,
     origins: new Set([config.publicUrl, ...config.allowedOrigins]),
     issuers: config.issuers.map(({ issuer }) => issuer),
     limits: config.limits,

@@ -7,6 +7,7 @@ import type { Config } from '../config/schema.ts';
 import type { Clock } from '../core/clock.ts';
 import { describeError } from '../core/log.ts';
 import type { Log } from '../core/log.ts';
+import { MergedEndpoints } from '../endpoint/endpoints.ts';
 import { Gate } from '../gate/gate.ts';
 import type { Decision } from '../gate/services.ts';
 import { createOpsServer } from '../http/ops.ts';
@@ -101,8 +102,16 @@ async function assemble(
   stack.defer(() => tracer?.close());
 
   const guard = options.guard && guardOptions.parse(options.guard);
-  const manager = new ConfigManager(loaded, {
+  const merged = new MergedEndpoints({
     ...basics,
+    store,
+    storeClock,
+    shared: config.store.redis !== undefined,
+    sessionLifetime: () => manager.loaded.config.runs.sessionLifetime,
+  });
+  const manager: ConfigManager = new ConfigManager(loaded, {
+    ...basics,
+    merged,
     audit,
     guard,
     onChange: () => gate.requests.reviewStreams(),
@@ -122,7 +131,9 @@ async function assemble(
     policy: approvalPolicyOf(() => settings().policy),
     personKey: (actor) => settings().tokens.personKey(actor),
     endUpstreamSession: async (name, actor, session, cookie) => {
-      await settings().routes.get(name)?.upstream.endSession(actor, session, cookie);
+      const { routes, policy } = settings();
+      if (policy.grants.endpoints.has(name)) await merged.endSession(actor, session, routes);
+      else await routes.get(name)?.upstream.endSession(actor, session, cookie);
     },
   });
   stack.defer(() => supervisor.shutDown());

@@ -3,8 +3,8 @@ import { didYouMean } from '../core/problem.ts';
 import type { Path, Problem } from '../core/problem.ts';
 import { issuerProblems } from '../identity/options.ts';
 import { serverProblems } from '../upstream/options.ts';
+import { checkAddresses } from './endpoint-checks.ts';
 import { checkKeys } from './key-checks.ts';
-import { addressOf, adminAudiences } from './schema.ts';
 import type { Config } from './schema.ts';
 
 /** Settings that are each valid, but not together. */
@@ -35,15 +35,8 @@ export function* crossChecks(config: Config, folder: string, file: string | unde
   yield* checkListed(config, admin?.signIn?.issuer, ['admin', 'signIn', 'issuer']);
 
   const files = { folder, dataDir: resolve(folder, config.dataDir), config: file && resolve(file) };
-  const paths = new Map<string, string>();
+  yield* checkAddresses(config);
   for (const [name, options] of Object.entries(upstreams)) {
-    const { path } = addressOf(config, name);
-    if (paths.has(path))
-      yield {
-        path: ['upstreams', name, 'path'],
-        message: `the upstream ${paths.get(path)} has the path ${path} too`,
-      };
-    paths.set(path, name);
     yield* checkUpstream(config, name, options);
     for (const problem of serverProblems(name, options, files))
       yield { ...problem, path: ['upstreams', name, ...problem.path] };
@@ -55,20 +48,7 @@ function* checkUpstream(
   name: string,
   { url, tls, auth }: Config['upstreams'][string],
 ): Iterable<Problem> {
-  const { path, audiences } = addressOf(config, name);
   const at = ['upstreams', name];
-  if (/^\/admin(\/|$)/i.test(path)) {
-    yield {
-      path: [...at, 'path'],
-      message: 'the admin API has /admin',
-      fix: 'Give this upstream another path.',
-    };
-  }
-  if (audiences.some((audience) => adminAudiences(config).includes(audience))) {
-    const message =
-      "an upstream must not share an audience with the admin API, or an agent's token could approve";
-    yield { path: [...at, 'audiences'], message };
-  }
   if (tls && url && !/^https:/i.test(url)) yield { path: [...at, 'tls'], message: 'the url is not https' };
   if (/^\$[A-Z_][A-Z\d_]*$/.test(auth.bearer ?? '')) {
     const fix = 'Write ${NAME}, with braces, to read the environment.';

@@ -8,6 +8,7 @@ import { linksOf } from '../policy/compile/pinned-links.ts';
 import { entryOptions, guardOptions, policyShape, ruleOptions } from '../policy/options.ts';
 import type { Policy } from '../policy/policy.ts';
 import { crossChecks } from './cross-checks.ts';
+import { checkNames } from './endpoint-checks.ts';
 import { interpolate } from './interpolate.ts';
 import { checkLockNames, lockFileIn, readLock } from './lock.ts';
 import type { Lock } from './lock.ts';
@@ -111,7 +112,11 @@ function load(
     ...invalid,
     ...checkLockNames(lock, Object.keys(config?.upstreams ?? {})),
     ...(config && compiled
-      ? [...crossChecks(config, folder, file), ...compiled.problems]
+      ? [
+          ...crossChecks(config, folder, file),
+          ...compiled.problems,
+          ...checkNames({ config, policy: compiled.policy, lock }),
+        ]
       : checkValidPart(value)),
   ];
 

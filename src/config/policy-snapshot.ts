@@ -1,3 +1,4 @@
+import { memberShape } from '../endpoint/options.ts';
 import { routeShape } from '../gate/options.ts';
 import { keyIdOf } from '../identity/options.ts';
 import type { KeyOptions } from '../identity/options.ts';
@@ -17,7 +18,7 @@ const ISSUER_KEYS = [
   'scopePrefix',
   'samePeopleAs',
 ];
-const UPSTREAM_KEYS = [...Object.keys({ ...routeShape, ...capabilityShape }), 'links'];
+const UPSTREAM_KEYS = [...Object.keys({ ...routeShape, ...memberShape, ...capabilityShape }), 'links'];
 
 const pick = (settings: object, keys: readonly string[]) =>
   Object.fromEntries(Object.entries(settings).filter(([key]) => keys.includes(key)));
@@ -30,7 +31,7 @@ const snapshotOfKey = ({ sha256, ...settings }: KeyOptions) => ({ ...settings, i
  * the guard of `serve`'s flags. Settings are picked by name, so a new secret cannot get in by default.
  */
 export function policySnapshot(config: Config, flags: GuardOptions | undefined): string {
-  const { publicUrl, issuers, keys, admin, upstreams } = config;
+  const { publicUrl, issuers, keys, admin, endpoints, upstreams } = config;
   const snapshot = {
     v: 1,
     publicUrl,
@@ -39,6 +40,7 @@ export function policySnapshot(config: Config, flags: GuardOptions | undefined):
     admin: admin && pick(admin, ['clients', 'audiences']),
     ...pick(config, Object.keys(policyShape)),
     flags,
+    endpoints,
     upstreams: Object.fromEntries(
       Object.entries(upstreams).map(([name, upstream]) => [name, pick(upstream, UPSTREAM_KEYS)]),
     ),

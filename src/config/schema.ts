@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { auditOptions } from '../audit/options.ts';
 import { delay, listOf, text } from '../core/options.ts';
+import { endpointOptions, memberShape } from '../endpoint/options.ts';
 import { browserOrigin, limitOptions, origin, routeShape } from '../gate/options.ts';
 import { adminOptions, listenOptions, opsOptions } from '../http/options.ts';
 import { issuerOptions, keyName, keyOptions } from '../identity/options.ts';
@@ -45,8 +46,12 @@ export const configSchema = z.strictObject({
     .optional()
     .describe('For agents that nobody signs in. Make one with: gatehouse key NAME'),
   ...policyShape,
+  endpoints: z.record(upstreamName, endpointOptions).optional().describe('One URL for several upstreams.'),
   upstreams: z
-    .record(upstreamName, z.strictObject({ ...connectionShape, ...routeShape, ...capabilityShape }))
+    .record(
+      upstreamName,
+      z.strictObject({ ...connectionShape, ...routeShape, ...memberShape, ...capabilityShape }),
+    )
     .refine((upstreams) => Object.keys(upstreams).length > 0, 'name at least one upstream'),
 });
 
@@ -54,10 +59,29 @@ export const configSchema = z.strictObject({
 export type ConfigInput = z.input<typeof configSchema>;
 export type Config = z.output<typeof configSchema>;
 
-export function addressOf({ publicUrl, upstreams }: Config, name: string) {
-  const path = upstreams[name]?.path ?? `/${name}/mcp`;
+/** Where clients find an endpoint, or an upstream that has a path of its own. */
+export function addressOf({ publicUrl, upstreams, endpoints = {} }: Config, name: string) {
+  const isEndpoint = Object.hasOwn(endpoints, name);
+  const { path: given, audiences, refusals = 'http' } = (isEndpoint ? endpoints : upstreams)[name] ?? {};
+  const path = given || `/${name}/mcp`;
   const resource = publicUrl + path;
-  return { path, resource, audiences: upstreams[name]?.audiences ?? [resource] };
+  const members = isEndpoint ? (endpoints[name]?.upstreams ?? Object.keys(upstreams)) : [name];
+  return { name, isEndpoint, members, path, resource, audiences: audiences ?? [resource], refusals };
+}
+
+/** All that clients can dial, the endpoints first. */
+export function addressesOf(config: Config) {
+  const direct = Object.entries(config.upstreams).flatMap(([name, { path }]) => (path === false ? [] : name));
+  return [...new Set([...Object.keys(config.endpoints ?? {}), ...direct])].map((name) =>
+    addressOf(config, name),
+  );
+}
+
+/** Those of every URL that leads to an upstream. */
+export function audiencesOf(config: Config, upstream: string): string[] {
+  return addressesOf(config).flatMap(({ members, audiences }) =>
+    members.includes(upstream) ? audiences : [],
+  );
 }
 
 export function adminAudiences({ admin, publicUrl }: Config): string[] {

@@ -17,11 +17,14 @@ export const browserOrigin = z
   )
   .refine((written) => !written.includes('*'), 'name each origin: wildcards are not taken');
 
-const path = text.regex(/^(\/[\w~-][\w.~-]*)+$/, 'expected a path such as /cases/mcp');
+export const routePath = text.regex(/^(\/[\w~-][\w.~-]*)+$/, 'expected a path such as /cases/mcp');
 
 /** The part of an upstream's settings that says how callers meet it. */
 export const routeShape = {
-  path: path.optional().describe('Default: /<name>/mcp.'),
+  path: z
+    .union([routePath, z.literal(false)], 'expected a path such as /cases/mcp, or false')
+    .optional()
+    .describe('Default: /<name>/mcp. false: only through endpoints.'),
   audiences: listOf(text, 1).optional().describe("What a token's aud may be. Default: publicUrl and path."),
   refusals: z.enum(['http', 'in-band']).default('http').describe('in-band answers policy_denied with 200.'),
   onDrift: z

@@ -58,6 +58,11 @@ const entry = z.strictObject({
     .describe('Permissions that may decide a held call, and self for its caller.'),
   audit: text.optional().describe('Names the resource in the audit record, as in case:{id}.'),
   auditArguments: auditArguments.optional(),
+  as: text
+    .regex(/^[\w-]+$/, 'a name has only letters, digits, - and _')
+    .optional()
+    .describe('Its name in endpoints, after the prefix.'),
+  description: text.optional().describe("Shown in endpoints in place of the server's."),
 });
 
 export const entryShape = entry.shape;
@@ -142,6 +147,9 @@ export interface PolicyOptions extends z.output<z.ZodObject<typeof policyShape>>
   readonly issuers: readonly { readonly issuer: string; readonly samePeopleAs?: string | undefined }[];
   readonly keys?: Readonly<Record<string, { role: string[]; upstreams?: string[] | undefined }>> | undefined;
   readonly upstreams: Readonly<Record<string, CapabilityOptions>>;
+  readonly endpoints?:
+    | Readonly<Record<string, { upstreams?: string[] | undefined; scopes: string[] }>>
+    | undefined;
   /** Without the admin API nobody can approve. */
   readonly admin?: object | undefined;
 }

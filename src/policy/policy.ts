@@ -27,6 +27,11 @@ export interface Grants {
   readonly issuers: LinkedIssuers;
   readonly keys: ReadonlyMap<string, KeyGrant>;
   readonly upstreams: ReadonlyMap<string, CapabilityTables>;
+  /** An endpoint declares no capability itself, so its tables hold only its scopes. */
+  readonly endpoints: ReadonlyMap<
+    string,
+    { readonly members: readonly string[]; readonly tables: CapabilityTables }
+  >;
   readonly approvable: Approvable;
 }
 
@@ -68,15 +73,26 @@ export class Policy {
     return this.#resolved.getOrInsertComputed(identity, () => this.#resolve(identity));
   }
 
+  /** Given an endpoint's name, it says what the caller has on the members together. */
   accessOf(identity: Identity, upstream: string): Access {
     const { principal, denying, guards, byUpstream } = this.resolve(identity);
     return byUpstream.getOrInsertComputed(upstream, () => {
-      const tables = this.grants.upstreams.get(upstream);
+      const endpoint = this.grants.endpoints.get(upstream);
+      const tables = this.grants.upstreams.get(upstream) ?? endpoint?.tables;
       if (!tables) throw new Error(`there is no upstream named ${upstream}`);
       const applying = guards.filter((guard) => guard.coversUpstream(upstream));
-      const isElsewhere = this.keyOf(identity)?.upstreams?.includes(upstream) === false;
+      const members = endpoint?.members.map((member) => this.accessOf(identity, member));
+      const isElsewhere = !endpoint && this.keyOf(identity)?.upstreams?.includes(upstream) === false;
       const holder = isElsewhere ? createPrincipal({ ...principal, permissions: [] }) : principal;
-      return new Access(holder, upstream, tables, applying, this.grants.approvable, denying[0]?.path);
+      return new Access(
+        holder,
+        upstream,
+        tables,
+        applying,
+        this.grants.approvable,
+        denying[0]?.path,
+        members,
+      );
     });
   }
 

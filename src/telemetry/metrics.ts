@@ -37,6 +37,12 @@ export class Metrics {
     'upstream',
     'reason',
   );
+  readonly #staleLists = this.#counter(
+    'stale_lists',
+    'Lists of an endpoint that a member failed to give in time.',
+    'endpoint',
+    'upstream',
+  );
   readonly #keyFetches = this.#counter('key_fetches', "Fetches of an issuer's keys.", 'issuer', 'outcome');
   readonly #auditFailures = this.#counter('audit_failures', 'Failed writes to the audit trail.');
   readonly #auditDropped = this.#counter('audit_dropped', 'Audit records that the backlog had no room for.');
@@ -129,6 +135,10 @@ export class Metrics {
 
   upstreamError(upstream: string, reason: Reason): void {
     this.#upstreamErrors.inc({ upstream, reason });
+  }
+
+  staleList(endpoint: string, upstream: string): void {
+    this.#staleLists.inc({ endpoint, upstream });
   }
 
   processEvent(upstream: string, event: string): void {

@@ -17,7 +17,13 @@ export const LOCAL_USER: Identity = {
   overage: [],
 };
 
-const { permission: _permission, scopes: _scopes, ...narrowing } = entryShape;
+const {
+  permission: _permission,
+  scopes: _scopes,
+  as: _as,
+  description: _description,
+  ...narrowing
+} = entryShape;
 const entry = z.strictObject(narrowing).transform((given) => ({ ...given, permission: '*', scopes: [] }));
 const entries = z
   .record(text, z.union([entry, z.literal(false)], 'expected settings such as when or marks, or false'))

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { addressOf } from '../../config/schema.ts';
+import { addressesOf, addressOf } from '../../config/schema.ts';
 import type { Config } from '../../config/schema.ts';
 import { describeError } from '../../core/log.ts';
 import { trustedUrl } from '../../core/options.ts';
@@ -15,7 +15,10 @@ export async function checkPublicUrl(config: Config, names: readonly string[]): 
   const scheme = trustedUrl.safeParse(publicUrl).success
     ? []
     : [warned('scheme', 'http', 'https', 'Tokens cross the network in the clear. Put TLS in front.')];
-  const found = await Promise.all(names.map((name) => checkResource(connection, config, name))).catch(
+  const reaching = addressesOf(config).filter(({ members }) =>
+    members.some((member) => names.includes(member)),
+  );
+  const found = await Promise.all(reaching.map(({ name }) => checkResource(connection, config, name))).catch(
     (error: unknown) => {
       const fix = 'Start gatehouse serve. If it runs, check the DNS, TLS and load balancer in front of it.';
       // Running this before the first start is usual, so silence is not a failure.

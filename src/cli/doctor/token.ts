@@ -1,5 +1,5 @@
 import type { Loaded } from '../../config/load.ts';
-import { addressOf, adminAudiences } from '../../config/schema.ts';
+import { addressesOf, adminAudiences, audiencesOf } from '../../config/schema.ts';
 import { tokenDigest } from '../../core/bearer.ts';
 import type { Identity } from '../../core/principal.ts';
 import { checkAudience } from '../../identity/access-token.ts';
@@ -53,13 +53,21 @@ export async function checkToken(
     };
   }
 
-  const audiencesOf = (name: string) => addressOf(config, name).audiences;
   const ofAdmin = upstream === undefined ? adminAudiences(config) : [];
-  const foreign = checkAudience(token, [...new Set([...names.flatMap(audiencesOf), ...ofAdmin])]);
+  const foreign = checkAudience(token, [
+    ...new Set([...names.flatMap((name) => audiencesOf(config, name)), ...ofAdmin]),
+  ]);
   findings.push(foreign ? findingOf(foreign) : passed('audience', token.audiences));
   findings.push(...checkRuleClaims(identity, loaded));
 
-  const reached = names.filter((name) => !checkAudience(token, audiencesOf(name)));
+  // Through an endpoint, it is usual to have nothing on some of the members.
+  const dialled = addressesOf(config).filter(
+    ({ members, audiences }) =>
+      members.some((member) => names.includes(member)) && !checkAudience(token, audiences),
+  );
+  const isMeant = (member: string) =>
+    names.includes(member) && (upstream !== undefined || policy.accessOf(identity, member).admitted);
+  const reached = [...new Set(dialled.flatMap(({ name, members }) => [name, ...members.filter(isMeant)]))];
   const sections: Section[] = [section, ...reached.map((name) => checkAccess(identity, name, loaded))];
   if (!checkAudience(token, ofAdmin)) sections.push(checkAdmin(token, reached, loaded));
   return { sections, principal };
@@ -111,7 +119,10 @@ function checkAccess(identity: Identity, name: string, loaded: Loaded): Section 
   const scope = access.checkScopes([])
     ? failed('scopes', scopes, access.tables.scopes, scopeFix)
     : passed('scopes', scopes);
-  return { subject: `token at upstream ${name}`, findings: [permission, scope] };
+  return {
+    subject: `token at ${loaded.policy.grants.endpoints.has(name) ? 'endpoint' : 'upstream'} ${name}`,
+    findings: [permission, scope],
+  };
 }
 
 function checkDenial(identity: Identity, { policy, locate }: Loaded): Finding | undefined {

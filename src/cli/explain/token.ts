@@ -1,4 +1,4 @@
-import { addressOf, adminAudiences } from '../../config/schema.ts';
+import { adminAudiences, audiencesOf } from '../../config/schema.ts';
 import type { Config } from '../../config/schema.ts';
 import type { Identity } from '../../core/principal.ts';
 import { Refusal } from '../../core/refusal.ts';
@@ -14,13 +14,12 @@ export async function verifyToken(
 ): Promise<{ identity: Identity; upstreams: string[] }> {
   const authorization = `Bearer ${await readToken(file)}`;
   const names = Object.keys(config.upstreams);
-  const audiencesOf = (name: string) => addressOf(config, name).audiences;
   const tokens = new Tokens(config.issuers, identityServices(config));
   tokens.keys.set(config.keys);
   try {
     showProgress('Verifying the token');
     const token = await tokens.verify(authorization, [
-      ...names.flatMap(audiencesOf),
+      ...names.flatMap((name) => audiencesOf(config, name)),
       ...adminAudiences(config),
     ]);
     if (token instanceof Refusal)
@@ -29,7 +28,8 @@ export async function verifyToken(
       );
     const upstreams: string[] = [];
     for (const name of names)
-      if (!((await tokens.verify(authorization, audiencesOf(name))) instanceof Refusal)) upstreams.push(name);
+      if (!((await tokens.verify(authorization, audiencesOf(config, name))) instanceof Refusal))
+        upstreams.push(name);
     return { identity: token.identity, upstreams };
   } finally {
     showProgress('');

@@ -31,6 +31,12 @@ export function* compileSteps(options: PolicyOptions, problems: Problem[]): Step
   const upstreams = new Map<string, CapabilityTables>();
   for (const [name, each] of Object.entries(options.upstreams))
     upstreams.set(name, yield* compileTables(name, each, problems));
+  const endpoints = new Map<string, { members: string[]; tables: CapabilityTables }>();
+  for (const [name, { upstreams: named, scopes }] of Object.entries(options.endpoints ?? {})) {
+    const members = [...upstreams.keys()].filter((member) => named?.includes(member) ?? true);
+    const tables = yield* compileTables(name, { scopes, tools: {}, prompts: {}, resources: {} }, problems);
+    if (!upstreams.has(name)) endpoints.set(name, { members, tables });
+  }
   const guards: Guard[] = [];
   for (const [index, guard] of options.guards.entries()) {
     guards.push(compileGuard(guard, ['guards', index], problems));
@@ -60,6 +66,7 @@ export function* compileSteps(options: PolicyOptions, problems: Problem[]): Step
       issuers,
       keys: compileKeys(options),
       upstreams,
+      endpoints,
       approvable: (lists) =>
         options.admin !== undefined &&
         (lists.every((list) => list.includes(SELF)) || lists.every((list) => list.some(canDecide))),
@@ -68,10 +75,11 @@ export function* compileSteps(options: PolicyOptions, problems: Problem[]): Step
   );
 }
 
-/** Compiles a guard from outside the file: the flags of `serve`, or a control. */
+/** Compiles a guard from outside the file: the flags of `serve`, or a control. An endpoint's name stands for its members. */
 export function compileExtraGuard(policy: Policy, options: GuardOptions, path: Path) {
   const problems: Problem[] = [];
-  const guard: Guard = compileGuard(options, path, problems);
+  const upstreams = options.upstreams?.flatMap((name) => policy.grants.endpoints.get(name)?.members ?? name);
+  const guard: Guard = compileGuard(upstreams ? { ...options, upstreams } : options, path, problems);
   // Without one of its conditions or patterns the guard would let more through, so it lets nothing through.
   const safe: Guard = problems.length > 0 ? { ...guard, halt: guard.halt ?? 'paused' } : guard;
   return { guard: safe, problems: [...problems, ...checkGuard(guard, policy)] };

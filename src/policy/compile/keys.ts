@@ -11,14 +11,14 @@ export interface KeyGrant extends Rule {
   readonly upstreams: readonly string[] | undefined;
 }
 
-export function compileKeys({ keys, upstreams }: PolicyOptions): Map<string, KeyGrant> {
+export function compileKeys({ keys, upstreams, endpoints = {} }: PolicyOptions): Map<string, KeyGrant> {
   if (!keys) return new Map();
   const named = Object.values(upstreams).flatMap((upstream) =>
     [upstream, ...KINDS.flatMap((kind) => Object.values(upstream[PLURAL[kind]]))].flatMap((each) =>
       each ? each.scopes : [],
     ),
   );
-  const scopes = [...new Set(named)];
+  const scopes = [...new Set([...named, ...Object.values(endpoints).flatMap((endpoint) => endpoint.scopes)])];
   return new Map(
     Object.entries(keys).map(([name, { role, upstreams: only }]) => {
       const match = { issuer: [KEY_ISSUER], sub: [name] };

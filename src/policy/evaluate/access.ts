@@ -30,6 +30,8 @@ export class Access {
   /** The deny rule or control that has taken the principal's roles away. */
   readonly #deniedBy: Path | undefined;
   readonly #views: Partial<Record<Kind, string>> = {};
+  /** Set for an endpoint, which admits whoever one of its members does. */
+  readonly #members: readonly Access[] | undefined;
   readonly principal: Principal;
   readonly upstream: string;
   readonly tables: CapabilityTables;
@@ -43,6 +45,7 @@ export class Access {
     guards: readonly Guard[],
     approvable: Approvable,
     deniedBy?: Path,
+    members?: readonly Access[],
   ) {
     this.principal = principal;
     this.upstream = upstream;
@@ -50,6 +53,12 @@ export class Access {
     this.guards = guards;
     this.approvable = approvable;
     this.#deniedBy = deniedBy;
+    this.#members = members;
+    if (members) {
+      this.admitted = members.some(({ admitted }) => admitted);
+      this.kinds = KINDS.filter((kind) => members.some(({ kinds }) => kinds.includes(kind)));
+      return;
+    }
     const held = KINDS.filter((kind) => {
       const needed = tables[kind].permissions;
       return needed.size > 0 && principal.permissions.some((each) => each === '*' || needed.has(each));
@@ -151,6 +160,8 @@ export class Access {
 
   #describeView(kind: Kind): string {
     if (!this.kinds.includes(kind)) return '';
+    if (this.#members)
+      return hash('sha256', this.#members.map((member) => member.viewOf(kind)).join(), 'base64');
     const { fingerprint, permissions } = this.tables[kind];
     const held = this.principal.permissions.filter((each) => each === '*' || permissions.has(each));
     const lists = this.guards.map(({ filters }) => filters[kind].lists).filter(Boolean);
