@@ -3,7 +3,8 @@ import type { AuditTrail } from '../audit/trail.ts';
 import type { Loaded } from '../config/load.ts';
 import { LOCK_NAME } from '../config/lock.ts';
 import { policySnapshot } from '../config/policy-snapshot.ts';
-import { addressesOf } from '../config/schema.ts';
+import { addressesOf, authorizationServersOf } from '../config/schema.ts';
+import { issuedAudience } from '../core/bearer.ts';
 import { DAY, MINUTE, SECOND } from '../core/clock.ts';
 import type { Clock, Monotonic } from '../core/clock.ts';
 import type { Keyring } from '../core/keyring.ts';
@@ -14,6 +15,7 @@ import type { MergedEndpoints } from '../endpoint/endpoints.ts';
 import { directoriesOf } from '../endpoint/naming/directory.ts';
 import type { Route, Settings } from '../gate/settings.ts';
 import { advertisedScopes } from '../identity/options.ts';
+import type { IdentityServices } from '../identity/services.ts';
 import { Tokens } from '../identity/tokens.ts';
 import type { ControlOptions, GuardOptions } from '../policy/options.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
@@ -24,7 +26,7 @@ import { identityOf } from '../upstream/transports/server-link.ts';
 import { Upstream } from '../upstream/upstream.ts';
 import { ExtraGuards } from './extra-guards.ts';
 
-interface ConfigManagerServices {
+interface ConfigManagerServices extends Pick<IdentityServices, 'verifyIssued'> {
   readonly audit: AuditTrail;
   readonly keyring: Keyring;
   readonly clock: Clock;
@@ -81,6 +83,11 @@ export class ConfigManager {
   async start(): Promise<void> {
     await this.#recordPolicy('start');
     await Promise.all([this.current.tokens.start(), this.#startPins(this.#routes, [])]);
+  }
+
+  /** A request that is under way checks its token and permission again when it finds that the settings are new. */
+  invalidate(): void {
+    this.current = { ...this.current };
   }
 
   setControls(controls: readonly ControlOptions[]): void {
@@ -199,10 +206,11 @@ function settingsOf(
   const endpoints = addressesOf(config).flatMap(({ name, members, path, resource, audiences, refusals }) => {
     const required = [config.endpoints?.[name], ...members.map((member) => config.upstreams[member])];
     const scopes = advertisedScopes(
-      config.issuers,
+      config.authorizationServer ? [] : config.issuers,
       required.flatMap((each) => each?.scopes ?? []),
     );
-    const address = { path, resource, audiences, refusals, scopes };
+    const issued = config.authorizationServer ? [issuedAudience(resource)] : [];
+    const address = { path, resource, audiences: [...audiences, ...issued], refusals, scopes };
     const [directory, route] = [directoriesOf(loaded).get(name), byName.get(name)];
     return directory
       ? merged.create(name, address, directory, routes)
@@ -216,7 +224,8 @@ function settingsOf(
     endpoints: new Map(endpoints.map((endpoint) => [endpoint.path, endpoint])),
     routes: byName,
     origins: new Set([config.publicUrl, ...config.allowedOrigins]),
-    issuers: config.issuers.map(({ issuer }) => issuer),
+    issuers: authorizationServersOf(config),
+    help: config.help,
     limits: config.limits,
     auditArguments: config.audit.arguments,
   };

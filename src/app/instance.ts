@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import type { FastifyInstance } from 'fastify';
 import type { AuditRecord } from '../audit/record.ts';
+import type { SignIn } from '../authorization/sign-in.ts';
 import type { Loaded } from '../config/load.ts';
 import type { Config } from '../config/schema.ts';
 import type { Clock } from '../core/clock.ts';
@@ -25,6 +26,7 @@ import { identityKeys } from '../upstream/credentials/identity-keys.ts';
 import { adminServices, signInIssuerOf } from './admin.ts';
 import { keepFixedSettings } from './restart-keys.ts';
 import { ConfigManager } from './config-manager.ts';
+import { createSignIn, endRequestsOf, loginIssuerOf } from './sign-in.ts';
 import { openStorage } from './storage.ts';
 
 export interface GatehouseOptions {
@@ -37,6 +39,8 @@ export interface GatehouseOptions {
   /** A pino logger, or the like. Default: JSON lines on stderr. */
   readonly log?: Log;
   readonly clock?: Clock;
+  /** Fetches a client's metadata document or keys. Strangers name the URL; the default reaches only public addresses. */
+  readonly fetchClientDocument?: (url: string, init: RequestInit) => Promise<Response>;
 }
 
 export interface Instance {
@@ -114,6 +118,7 @@ async function assemble(
     merged,
     audit,
     guard,
+    verifyIssued: config.authorizationServer && ((bearer) => signIn?.server?.verify(bearer)),
     onChange: () => gate.requests.reviewStreams(),
   });
   const settings = () => manager.current;
@@ -150,7 +155,17 @@ async function assemble(
   stack.defer(() => gate.close());
   supervisor.onControls((controls) => manager.setControls(controls));
   supervisor.onStop((run, caller) => gate.requests.stopRun(run, caller));
-  await Promise.all([supervisor.start(), manager.start()]);
+  const signIn: SignIn | undefined = await createSignIn(manager, {
+    ...basics,
+    store,
+    journal,
+    audit,
+    operator: supervisor.operator,
+    fetchClientDocument: options.fetchClientDocument,
+    onRevoked: (grants) => endRequestsOf(grants, gate, manager),
+  });
+  stack.defer(() => signIn?.close());
+  await Promise.all([supervisor.start(), manager.start(), signIn?.server?.start()]);
 
   let serving = false;
   const ops = createOpsServer({
@@ -182,6 +197,7 @@ async function assemble(
   const admin = adminServices({ ...basics, manager, supervisor });
   if (admin)
     void server.register(async (scope) => (await import('../admin/plugin.ts')).addAdmin(scope, admin));
+  if (signIn) void server.register((scope) => signIn.addRoutes(scope));
   stack.defer(() => server.close());
   stack.defer(async () => {
     const { shutdownDelay, shutdownTimeout } = settings().limits;
@@ -229,6 +245,7 @@ async function reload(
     const { config, needRestart } = keepFixedSettings(started, next.config);
     if (!isDeepStrictEqual(signInIssuerOf(started), signInIssuerOf(config)))
       needRestart.push('admin.signIn.issuer');
+    if (!isDeepStrictEqual(loginIssuerOf(started), loginIssuerOf(config))) needRestart.push('login.issuer');
     await manager.reload({ ...next, config });
     supervisor.configure(config);
     metrics.reload('success');

@@ -11,6 +11,8 @@ const FIXED = [
   'store',
   'log',
   'admin',
+  'login',
+  'authorizationServer',
   'audit.sink',
   'audit.sync',
   'audit.rotateAt',

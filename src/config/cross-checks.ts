@@ -5,6 +5,7 @@ import { issuerProblems } from '../identity/options.ts';
 import { serverProblems } from '../upstream/options.ts';
 import { checkAddresses } from './endpoint-checks.ts';
 import { checkKeys } from './key-checks.ts';
+import { checkLogin } from './login-checks.ts';
 import type { Config } from './schema.ts';
 
 /** Settings that are each valid, but not together. */
@@ -33,6 +34,8 @@ export function* crossChecks(config: Config, folder: string, file: string | unde
   yield* issuerProblems(issuers);
   yield* checkKeys(config, Date.now());
   yield* checkListed(config, admin?.signIn?.issuer, ['admin', 'signIn', 'issuer']);
+  yield* checkListed(config, config.login?.issuer, ['login', 'issuer']);
+  yield* checkLogin(config);
 
   const files = { folder, dataDir: resolve(folder, config.dataDir), config: file && resolve(file) };
   yield* checkAddresses(config);

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { auditOptions } from '../audit/options.ts';
-import { delay, listOf, text } from '../core/options.ts';
+import { authorizationServerOptions, loginOptions } from '../authorization/options.ts';
+import { delay, httpUrl, listOf, text } from '../core/options.ts';
 import { endpointOptions, memberShape } from '../endpoint/options.ts';
 import { browserOrigin, limitOptions, origin, routeShape } from '../gate/options.ts';
 import { adminOptions, listenOptions, opsOptions } from '../http/options.ts';
@@ -45,6 +46,13 @@ export const configSchema = z.strictObject({
     .record(keyName, keyOptions)
     .optional()
     .describe('For agents that nobody signs in. Make one with: gatehouse key NAME'),
+  login: loginOptions.optional().describe('One OpenID client, for /connect, consent and the console.'),
+  authorizationServer: authorizationServerOptions
+    .optional()
+    .describe('The gateway signs MCP clients in itself. It needs login.'),
+  help: httpUrl
+    .optional()
+    .describe('Where people ask for access. Shown on /connect and in refusals by role.'),
   ...policyShape,
   endpoints: z.record(upstreamName, endpointOptions).optional().describe('One URL for several upstreams.'),
   upstreams: z
@@ -82,6 +90,11 @@ export function audiencesOf(config: Config, upstream: string): string[] {
   return addressesOf(config).flatMap(({ members, audiences }) =>
     members.includes(upstream) ? audiences : [],
   );
+}
+
+/** Where clients are told to sign in. */
+export function authorizationServersOf({ authorizationServer, publicUrl, issuers }: Config): string[] {
+  return authorizationServer ? [publicUrl] : issuers.map(({ issuer }) => issuer);
 }
 
 export function adminAudiences({ admin, publicUrl }: Config): string[] {

@@ -63,6 +63,7 @@ export class Metrics {
     "Lines on a command's stdout that were not messages.",
     'upstream',
   );
+  readonly #signIns = this.#counter('sign_ins', 'Logins, and what became of grants.', 'event');
   readonly #adminRefusals = this.#counter('admin_refusals', 'Refused admin requests and sign-ins.', 'reason');
 
   readonly #callDuration = this.#histogram(
@@ -188,6 +189,10 @@ export class Metrics {
 
   webhook(outcome: 'delivered' | 'failed' | 'dropped'): void {
     this.#webhooks.inc({ outcome });
+  }
+
+  signIn(event: string): void {
+    this.#signIns.inc({ event });
   }
 
   adminRefusal(reason: string): void {

@@ -86,8 +86,14 @@ const codes = ({ grants, tickets }: ServerContext): Partial<Adapter> => ({
   },
 });
 
-function refreshTokens({ grants, tickets, options, services }: ServerContext): Partial<Adapter> {
-  const { clock, meter } = services;
+function refreshTokens({
+  grants,
+  tickets,
+  registrations,
+  options,
+  services,
+}: ServerContext): Partial<Adapter> {
+  const { store, clock, meter } = services;
   return {
     async find(jti) {
       const ticket = tickets.open('refresh', jti);
@@ -107,6 +113,12 @@ function refreshTokens({ grants, tickets, options, services }: ServerContext): P
     },
     async consume(token) {
       const { grant: id = '', rotations = 0 } = tickets.open('refresh', token) ?? {};
+      // Sealed anew, the registration outlasts a rotation of the secret just as the grant does.
+      const kept = await registrations.toKeep(
+        Provider.ctx?.oidc.client?.clientId ?? '',
+        options.grantLifetime,
+      );
+      if (kept.length > 0) await store.transact(kept);
       const isTaken = await grants.update(id, (grant) => {
         const now = clock();
         if (isSpent(grant, rotations, now, options.refreshGrace)) return undefined;
