@@ -8,7 +8,7 @@ import { configText } from '../../src/cli/init/config-text.ts';
 import { propose } from '../../src/cli/init/proposal.ts';
 import { loadConfigFile } from '../../src/config/load.ts';
 import { createUpstream } from '../conformance/upstream.js';
-import { startCatalogue, tool } from '../pins/catalogue.js';
+import { skill, startCatalogue, tool } from '../pins/catalogue.js';
 import { runCli, writeConfig } from '../support/cli.js';
 import { listen, scratchFolder } from '../support/servers.js';
 
@@ -227,6 +227,27 @@ test.each(['gatehouse.yaml', 'gatehouse.lock'])('it leaves an existing %s alone'
   const { code, stderr, files, read } = await init(await startCatalogue(), [], { cwd });
   expect([code, files(), read(name)]).toEqual([1, [name], 'mine']);
   expect(stderr).toContain('overwrites nothing');
+});
+
+test('a skill gets entries for its directory, and a view none, since it follows its tool', async () => {
+  const upstream = await startCatalogue({
+    tools: [tool('chart')],
+    skills: [skill('skill://acme/refunds', { 'SKILL.md': 'Refund.', 'forms/a.md': 'A' })],
+    resources: [{ uri: 'ui://chart' }, { uri: 'skill://acme/refunds/SKILL.md' }],
+    resourceTemplates: [],
+  });
+  upstream.offerToApps = {
+    tools: [tool('chart', { _meta: { ui: { resourceUri: 'ui://chart' } } }), tool('redraw')],
+  };
+  const { cwd, stdout, read, written } = await init(upstream, ['--email', 'a@acme.test']);
+  expect(stdout).toContain('2 tools, 1 prompt, 0 templates, 1 skill, 1 further variant');
+  expect(Object.keys(written().upstreams.cases.tools)).toEqual(['chart', 'redraw']);
+  expect(written().upstreams.cases.resources).toEqual({
+    'skill://acme/refunds': 'cases:read',
+    'skill://acme/refunds/{+path}': 'cases:read',
+  });
+  expect(read()).toContain('# The view "ui://chart" needs no entry: it follows "chart".');
+  expect((await runCli(['check', '--strict'], { cwd })).code).toBe(0);
 });
 
 test('a template gets entries for its shorter instances, unless they would cover something else', async () => {

@@ -88,7 +88,7 @@ export function upstreamLines(answers: ServerAnswers, proposal: Proposal, path?:
     '# Each entry names the permission that it needs. What has no entry is hidden and refused.',
     '# The permissions rest on what the server says about itself, so review each one.',
     ...KINDS.flatMap((kind) => entriesOf(kind, proposal)),
-    ...resourceNotes(),
+    ...resourceNotes(proposal),
   ];
   return [`${scalar(answers.name)}:`, ...indented(settings)];
 }
@@ -155,8 +155,14 @@ function authOf({ bearerEnv, headerEnv }: ServerAnswers): string[] {
   ];
 }
 
-function resourceNotes(): string[] {
+function resourceNotes({ views }: Proposal): string[] {
+  const brief = (name: string) => quoted(name.slice(0, 200));
   return [
+    ...Array.from(
+      views,
+      ([uri, tools]) =>
+        `# The view ${brief(uri)} needs no entry: it follows ${[...tools].slice(0, 5).map(brief).join(', ')}.`,
+    ),
     '# A tool may link to resources that the server does not list. To let clients read them, declare a pattern',
     "# under resources, such as 'report://{id}'.",
   ];

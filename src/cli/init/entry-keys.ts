@@ -1,7 +1,7 @@
 import type { Capability } from '../../core/capability.ts';
 import { rootOfSkill } from '../../mcp/skills.ts';
-import { patternOfTemplate, sampleOfTemplate, UriPattern } from '../../mcp/uri-pattern.ts';
-import { faultOf, keyed } from '../../policy/compile/key-index.ts';
+import { patternOfTemplate, sampleOfTemplate } from '../../mcp/uri-pattern.ts';
+import { faultOf, keyed, KeyIndex } from '../../policy/compile/key-index.ts';
 
 /** YAML allows a key 1,024 characters, and an escaped one takes six. */
 const MAX_KEY_LENGTH = 1000;
@@ -17,28 +17,47 @@ export function keysOf({ name, template, skill }: Capability): string[] {
 }
 
 /**
- * Further keys for the instances of a template that leave out path variables. A key that would also cover one of
- * `others` is left out, since that capability has a permission of its own, or no entry on purpose.
+ * Further keys for the instances of each template that leave out path variables. A key that would also cover another
+ * of the resources is left out, since that one has a permission of its own, or no entry on purpose.
  */
-export function shorterKeysOf(template: Capability, others: readonly Capability[]): string[] {
-  const choices = template.name
-    .split(OPTIONAL)
-    .map((part, at) => (at % 2 === 1 ? shortenings(part) : [part]));
+export function shorterKeys(resources: readonly Capability[]): Map<string, string[]> {
+  const sampled = (owner: string, name: string, template: boolean | undefined) => ({
+    ...keyed('resource', template ? patternOfTemplate(name) : name),
+    owner,
+    sample: template ? sampleOfTemplate(name) : name,
+  });
+  const candidates = resources.flatMap(({ name, template }) =>
+    (template ? shorterTemplates(name) : []).map((shorter) => sampled(name, shorter, true)),
+  );
+  if (candidates.length === 0) return new Map();
+  const listed = resources.map(({ name, template }) => sampled(name, name, template));
+  const [candidateIndex, listedIndex] = [
+    new KeyIndex('resource', candidates),
+    new KeyIndex('resource', listed),
+  ];
+  const covering = new Set(
+    listed.flatMap(({ owner, sample }) =>
+      candidateIndex.exact(sample).filter((each) => each.owner !== owner),
+    ),
+  );
+  const found = new Map<string, string[]>();
+  for (const candidate of candidates) {
+    const { key, owner, sample } = candidate;
+    if (!covering.has(candidate) && listedIndex.exact(sample).every((each) => each.owner === owner))
+      found.getOrInsert(owner, []).push(key);
+  }
+  return found;
+}
+
+function shorterTemplates(template: string): string[] {
+  const choices = template.split(OPTIONAL).map((part, at) => (at % 2 === 1 ? shortenings(part) : [part]));
   if (choices.reduce((count, each) => count * each.length, 1) > MAX_EXPANSIONS) return [];
-  const expansions = choices.reduce((starts, ends) =>
+  const [, ...shorter] = choices.reduce((starts, ends) =>
     starts.flatMap((start) => ends.map((end) => start + end)),
   );
-  return expansions.slice(1).flatMap((name) => {
-    const key = patternOfTemplate(name);
-    if (whyUnfit({ ...template, name }, key)) return [];
-    const [pattern, sample] = [new UriPattern(key), sampleOfTemplate(name)];
-    const overlaps = (other: Capability) =>
-      other.template
-        ? pattern.matches(sampleOfTemplate(other.name)) ||
-          new UriPattern(patternOfTemplate(other.name)).matches(sample)
-        : pattern.matches(other.name);
-    return others.some((other) => other.name !== template.name && overlaps(other)) ? [] : key;
-  });
+  return shorter.filter(
+    (name) => !whyUnfit({ kind: 'resource', name, template: true }, patternOfTemplate(name)),
+  );
 }
 
 /** `{/a,b}`, `{/a}` and nothing. */

@@ -7,7 +7,7 @@ import { SkillIndex } from '../../mcp/skills.ts';
 import { PERMISSION_KEY } from '../../upstream/conventions.ts';
 import { isPinnable, keyOf } from '../../upstream/pinning/digest.ts';
 import type { Snapshot } from '../pin/snapshot.ts';
-import { keysOf, shorterKeysOf, whyUnfit } from './entry-keys.ts';
+import { keysOf, shorterKeys, whyUnfit } from './entry-keys.ts';
 
 interface ProposedEntry {
   readonly kind: Kind;
@@ -40,10 +40,11 @@ export function propose(upstream: string, { definitions, ambiguous }: Snapshot):
   const resources = [...ambiguous, ...definitions.map(({ capability }) => capability)].filter(
     ({ kind }) => kind === 'resource',
   );
+  const shorter = shorterKeys(resources);
   const skills = new SkillIndex(resources.flatMap(({ name, skill }) => (skill ? name : [])));
   for (const { capability, definition } of definitions) {
     const { kind, name, template } = capability;
-    if (!isPinnable(capability) && skills.holding(name).length > 0) continue;
+    if (!isPinnable(capability) && (views.has(name) || skills.holding(name).length > 0)) continue;
     const keys = keysOf(capability);
     const why = keys.map((key) => whyUnfit(capability, key)).find(Boolean);
     if (why) {
@@ -59,7 +60,7 @@ export function propose(upstream: string, { definitions, ambiguous }: Snapshot):
       valueAt(definition, ['frontmatter', 'description']),
     ];
     const description = texts.find((each) => typeof each === 'string');
-    for (const key of [...keys, ...(template ? shorterKeysOf(capability, resources) : [])]) {
+    for (const key of [...keys, ...((template && shorter.get(name)) || [])]) {
       // Two templates or variants can come to one key. The stricter permission, which a reader lacks, then wins.
       const identity = keyOf({ kind, name: key });
       if (!entries.has(identity) || !READING.test(permission))
