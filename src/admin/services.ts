@@ -12,7 +12,7 @@ import type { Supervision } from '../supervision/supervision.ts';
 import type { AdminOptions } from '../http/options.ts';
 import type { Failure } from './failure.ts';
 import type { ExplainBody } from './api/requests.ts';
-import type { Explained, Right } from './types.ts';
+import type { Explained, Right, UpstreamView } from './types.ts';
 
 export interface SignInIssuer {
   readonly issuer: string;
@@ -44,4 +44,8 @@ export interface AdminServices {
   /** All that is wrong with a control under the policy in force, warnings included. */
   readonly checkControl: (name: string, guard: JsonObject, author: Identity) => Problem[];
   readonly explain: (question: ExplainBody) => Promise<Explained | Failure | Refusal>;
+  readonly explainIdentity: (identity: Identity) => Explained;
+  readonly upstreams: () => Promise<UpstreamView[]>;
+  /** What the lock file says that a capability does. */
+  readonly descriptionOf: (upstream: string, capability: string) => string | undefined;
 }

@@ -3,17 +3,20 @@ import type { JsonObject } from '../core/json.ts';
 import type { Actor, Principal } from '../core/principal.ts';
 import type { CallExplanation } from '../policy/evaluate/explain.ts';
 import type { Control } from '../supervision/controls/controls.ts';
-import type { PendingApproval } from '../supervision/approvals/inbox.ts';
+import type { ApprovalStatus, PendingApproval } from '../supervision/approvals/inbox.ts';
 import type { RunDetail as StoredRunDetail } from '../supervision/operator.ts';
 import type { Page } from '../supervision/records.ts';
 import type { Run as StoredRun } from '../supervision/runs/run-records.ts';
+import type { RoleReach } from '../policy/analysis/reach.ts';
+import type { BudgetUse } from '../supervision/budgets/budgets.ts';
+import type { Mark } from '../supervision/marks/marks.ts';
+import type { UpstreamTraffic } from '../telemetry/upstream-figures.ts';
 import type { DriftedDefinition } from '../upstream/pinning/pins.ts';
 
-export type { BudgetUse } from '../supervision/budgets/budgets.ts';
-export type { ChartPoint, RecentDecision } from '../supervision/activity/decisions.ts';
-export type { Mark } from '../supervision/marks/marks.ts';
+export type { ChartPoint } from '../supervision/activity/chart.ts';
+export type { DecisionChart, DecisionPage, RecentDecision } from '../supervision/activity/decisions.ts';
 export type { CallSummary } from '../supervision/activity/timeline.ts';
-export type { Actor, Control, Page };
+export type { Actor, BudgetUse, Control, Mark, Page };
 
 export type Right = 'view' | 'approve' | 'operate';
 
@@ -28,6 +31,8 @@ export interface Me {
 }
 
 export interface SignInOffer {
+  /** The only origin at which the console works. */
+  readonly origin?: string;
   /** The issuer at which people sign in. Absent where tokens can only be pasted. */
   readonly issuer: string | undefined;
   /** Why this browser's last sign-in did not work. */
@@ -38,16 +43,71 @@ export interface SignInOffer {
 export interface ApprovalView<Arguments = JsonObject> extends Omit<PendingApproval, 'arguments' | 'meta'> {
   readonly arguments: Arguments | undefined;
   readonly meta: Arguments | undefined;
+  /** From the lock file. */
+  readonly description: string | undefined;
+  readonly person: string;
+}
+
+export interface ApprovalStatusView extends ApprovalStatus {
+  /** Set while the caller may make no call, so that an approval would release nothing. */
+  readonly halted: Halt['state'] | undefined;
 }
 
 export interface Halt {
   readonly control: string;
   readonly state: 'paused' | 'stopped' | 'denied';
+  /** `agent` is this person through one client on one upstream. */
+  readonly covers: 'agent' | 'person' | 'others';
 }
 
 export interface RunView extends StoredRun {
   /** The controls that now keep this run's caller from calling. */
   readonly halts: readonly Halt[];
+  /** `state`, unless the run is open and its caller is halted. */
+  readonly status: StoredRun['state'] | Halt['state'];
+  readonly person: string;
+  readonly caller: string;
+}
+
+/** A person or key through one client, as their latest token showed them. A key may never have been seen. */
+export interface CallerView {
+  readonly id: string;
+  readonly person: string;
+  readonly principal: Actor;
+  readonly seenAt?: number;
+  readonly tokenId?: string | undefined;
+  readonly roles: readonly string[];
+  readonly halts: readonly Halt[];
+}
+
+export interface PersonView {
+  readonly id: string;
+  readonly principal: Actor;
+  /** The most recent first. */
+  readonly callers: readonly (CallerView & { readonly explained: Explained })[];
+  readonly marks: readonly Mark[];
+  /** Those per window. Each run has its own per session. */
+  readonly budgets: readonly BudgetUse[];
+}
+
+/** The outcome of listing an upstream with the gateway's own credential. */
+export interface UpstreamCheck {
+  readonly at: number;
+  /** The protocol revision that the server chose. */
+  readonly version?: string | undefined;
+  readonly fault?: string;
+}
+
+export interface UpstreamView extends Omit<UpstreamTraffic, 'processes'> {
+  readonly name: string;
+  readonly location: string;
+  /** Absent unless it is a command. */
+  readonly processes: number | undefined;
+  /** False where only callers have credentials for it. */
+  readonly checkable: boolean;
+  readonly check: UpstreamCheck | undefined;
+  /** Absent unless it is pinned. */
+  readonly drifted: number | undefined;
 }
 
 export interface RunDetailView extends StoredRunDetail, RunView {
@@ -65,6 +125,21 @@ export interface ErrorBody {
   readonly error: string;
   readonly message: string;
   readonly problems?: readonly BodyProblem[] | undefined;
+}
+
+export interface ControlView extends Control {
+  /** The one person whom it matches by subject, if they have called lately. */
+  readonly person?: { readonly id: string; readonly principal: Actor } | undefined;
+}
+
+export interface ControlPreview {
+  readonly replaces: Control | undefined;
+  readonly everyone: boolean;
+  /** How many recent callers were tested. */
+  readonly recentCallers: number;
+  readonly callers: CountedPage<Actor>;
+  readonly capabilities: CountedPage<{ readonly upstream: string; readonly capability: string }>;
+  readonly warnings: readonly BodyProblem[];
 }
 
 export interface StoredControl extends Control {
@@ -86,6 +161,8 @@ export interface Explained {
   })[];
   readonly guards: readonly (SettingLocation & { readonly name: string })[];
   readonly call?: ExplainedCall | undefined;
+  /** What could still make the gate answer otherwise. */
+  readonly unchecked?: readonly string[];
 }
 
 export interface ExplainedCall extends Omit<CallExplanation, 'source' | 'entries'> {
@@ -100,8 +177,11 @@ export interface AccessRow {
   readonly upstream: string;
   readonly capability: string;
   readonly permissions: readonly string[];
-  /** Those that hold all of the permissions by themselves. */
+  /** Those that hold all of the permissions by themselves, less those that a guard or control refuses. */
   readonly roles: readonly string[];
+  readonly reach: readonly RoleReach[];
+  /** The guards and controls that narrow it for some callers, whatever their roles. */
+  readonly guards: readonly { readonly name: string; readonly match: string }[];
   readonly approval: 'always' | 'sometimes' | 'never';
   readonly argumentRules: boolean;
   readonly marks: readonly string[];

@@ -2,30 +2,20 @@ import type { Loaded } from '../config/load.ts';
 import { adminAudiences } from '../config/schema.ts';
 import type { Config } from '../config/schema.ts';
 import { validate } from '../config/zod-problems.ts';
-import { parseCapabilityLabel } from '../core/capability.ts';
+import { capabilityLabel } from '../core/capability.ts';
 import type { JsonObject } from '../core/json.ts';
-import { KEY_ISSUER } from '../core/principal.ts';
 import type { Identity } from '../core/principal.ts';
-import { didYouMean } from '../core/problem.ts';
-import type { Path, Problem } from '../core/problem.ts';
-import { Refusal } from '../core/refusal.ts';
-import { Failure, invalid } from '../admin/failure.ts';
-import type { ExplainBody } from '../admin/api/requests.ts';
+import type { Problem } from '../core/problem.ts';
 import type { AdminServices, SignInIssuer } from '../admin/services.ts';
-import type { Explained, SettingLocation } from '../admin/types.ts';
 import { compileExtraGuard } from '../policy/compile/compile.ts';
-import { explain } from '../policy/evaluate/explain.ts';
-import type { Explanation } from '../policy/evaluate/explain.ts';
 import { controlOptions } from '../policy/options.ts';
 import { ADMIN_PERMISSIONS } from '../policy/evaluate/obligations.ts';
-import type { Supervisor } from '../supervision/supervisor.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
-import { identityFrom, identityOfKey, Unusable } from './claims.ts';
-import type { ConfigManager } from './config-manager.ts';
+import { answerQuestion, explainIdentity } from './inspect/explain.ts';
+import type { StateParts } from './inspect/state-checks.ts';
+import { upstreamViewer } from './inspect/upstreams.ts';
 
-interface AdminParts extends Pick<AdminServices, 'keyring' | 'clock' | 'monotonic' | 'log'> {
-  readonly manager: ConfigManager;
-  readonly supervisor: Supervisor;
+interface AdminParts extends StateParts, Pick<AdminServices, 'keyring' | 'monotonic' | 'log'> {
   readonly meter: Metrics;
 }
 
@@ -51,6 +41,9 @@ export function adminServices(parts: AdminParts): AdminServices | undefined {
     validate,
     checkControl: (name, guard, author) => checkControl(manager.loaded, name, guard, author),
     explain: (question) => answerQuestion(parts, question),
+    explainIdentity: (identity) => explainIdentity(manager, identity),
+    upstreams: upstreamViewer(parts),
+    descriptionOf: (upstream, label) => descriptionOf(manager.loaded, upstream, label),
   };
 }
 
@@ -71,78 +64,10 @@ function checkControl({ policy }: Loaded, name: string, guard: JsonObject, autho
   return [{ path: ['match'], message: 'this would cut you off too', fix }, ...compiled.problems];
 }
 
-async function answerQuestion(
-  { manager, supervisor }: AdminParts,
-  { call, ...who }: ExplainBody,
-): Promise<Explained | Failure | Refusal> {
-  const { loaded, current } = manager;
-  const identity = identityIn(who, loaded);
-  if (identity instanceof Failure) return identity;
-  if (!call) return located(explain(current.policy, identity), [], loaded);
-
-  const route = choose([...current.routes.values()], 'name', call.upstream, ['call', 'upstream']);
-  if (route instanceof Failure) return route;
-  const marks = call.marks ? new Set(call.marks) : await supervisor.marksOf(identity);
-  if (marks instanceof Refusal) return marks;
-  const capability = parseCapabilityLabel(call.capability);
-  const question = { upstream: route.name, capability, args: call.arguments, marks, pins: route.pins };
-  return located(explain(current.policy, identity, question), [...marks], loaded);
-}
-
-function identityIn(
-  { identity, claims = {} }: Omit<ExplainBody, 'call'>,
-  { config }: Loaded,
-): Identity | Failure {
-  if (!identity) {
-    const found = identityFrom(claims, config);
-    if (!(found instanceof Unusable)) return found;
-    return invalid([{ path: ['claims', ...found.path], message: found.message, fix: found.fix }]);
-  }
-  if (identity.issuer === KEY_ISSUER) {
-    const key = identityOfKey(identity.sub ?? '', config);
-    return key instanceof Unusable
-      ? invalid([{ path: ['identity', 'sub'], message: key.message, fix: key.fix }])
-      : key;
-  }
-  const issuer = choose(config.issuers, 'issuer', identity.issuer, ['identity', 'issuer']);
-  if (issuer instanceof Failure) return issuer;
-  return { ...identity, issuer: issuer.issuer, sub: identity.sub ?? '', unverified: {}, overage: [] };
-}
-
-/** The item with this name. Where there is only one, it need not be named. */
-function choose<Key extends string, Item extends Readonly<Record<Key, string>>>(
-  items: readonly Item[],
-  key: Key,
-  name: string | undefined,
-  path: Path,
-): Item | Failure {
-  const found = items.find((item) => item[key] === name || (name === undefined && items.length === 1));
-  const names = items.map((item) => item[key]);
-  const fix = name && didYouMean(name.slice(0, 200), names);
-  return found ?? invalid([{ path, message: `expected ${names.join(' or ')}`, fix }]);
-}
-
-function located(
-  { principal, rules, guards, call }: Explanation,
-  marks: string[],
-  loaded: Loaded,
-): Explained {
-  const placeOf = (path: Path): SettingLocation => {
-    const inFile = loaded.file !== undefined && path[0] !== 'controls' && path[0] !== 'flags';
-    if (!inFile) return { path: path.join('.') };
-    const { file, line } = loaded.locate(path);
-    return { path: path.join('.'), file, line };
-  };
-  const place = <Item extends { path: Path }>({ path, ...rest }: Item) => ({ ...rest, ...placeOf(path) });
-  return {
-    principal,
-    rules: rules.map(place),
-    guards: guards.map(place),
-    call: call && {
-      ...call,
-      marks,
-      entries: call.entries.map(place),
-      source: call.source && placeOf(call.source),
-    },
-  };
+function descriptionOf({ lock }: Loaded, upstream: string, label: string): string | undefined {
+  const pinned = lock
+    .get(upstream)
+    ?.definitions.find(({ capability }) => capabilityLabel(capability) === label);
+  const description = pinned?.definition.description;
+  return typeof description === 'string' ? description : undefined;
 }

@@ -58,6 +58,9 @@ export async function send<Body>(
   }
 }
 
+/** Whether a failure says nothing about the session. */
+export const isPassing = ({ status }: { status: number }) => status === 0 || status === 429 || status >= 500;
+
 /** A request to the admin API. A token that has expired is renewed once, where the issuer allows that. */
 export async function api<Body>(
   method: string,
@@ -68,6 +71,8 @@ export async function api<Body>(
   if (!answer.ok && answer.error === 'invalid_token') {
     const renewed = await (renewing ??= renew().finally(() => (renewing = undefined)));
     if (renewed.ok) answer = await send(method, `/api${path}`, request);
+    // The issuer or a proxy may have failed only this once, so the next request tries again.
+    else if (isPassing(renewed)) answer = renewed;
   }
   const isShutOut = !answer.ok && (answer.status === 401 || (answer.status === 403 && path === '/me'));
   if (isShutOut) sessionEnded.dispatchEvent(new Event('end'));

@@ -1,19 +1,31 @@
-import { useEffect, useRef, useState } from 'preact/hooks';
-import type { ApprovalView, CountedPage, Drift, Me, Page } from '../admin/types.ts';
+import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
+import type { ApprovalView, CountedPage, Drift, Me } from '../admin/types.ts';
+import { claimDrafts } from './drafts.ts';
 import { useLive, usePaged } from './live.ts';
-import { AccessPage } from './pages/access.tsx';
-import { ApprovalsPage } from './pages/approvals.tsx';
+import { AccessPage } from './pages/access/access.tsx';
+import { ApprovalsPage } from './pages/approvals/approvals.tsx';
 import { DecisionsPage } from './pages/decisions.tsx';
-import { RunPage } from './pages/run.tsx';
-import { RunsPage } from './pages/runs.tsx';
+import { PeoplePage } from './pages/people/people.tsx';
+import { PersonPage } from './pages/people/person.tsx';
+import { RunPage } from './pages/runs/run.tsx';
+import { RunsPage } from './pages/runs/runs.tsx';
 import { SignInPage } from './pages/sign-in.tsx';
+import { UpstreamsPage } from './pages/upstreams.tsx';
 import { Overlays } from './parts/overlays.tsx';
-import { Loading } from './parts/states.tsx';
+import { Empty, Loading } from './parts/states.tsx';
 import { Text } from './parts/text.tsx';
 import { useSession } from './session.ts';
-import { nameOf } from './words.ts';
+import { count, nameOf, sentence } from './words.ts';
 
-const PAGES = { approvals: 'Approvals', runs: 'Runs', decisions: 'Decisions', access: 'Access' };
+const PAGES = {
+  approvals: 'Approvals',
+  runs: 'Runs',
+  decisions: 'Decisions',
+  people: 'People',
+  upstreams: 'Upstreams',
+  access: 'Access',
+};
+const NEED_VIEW = new Set(['people', 'upstreams', 'access']);
 
 function useAddress(): { page: keyof typeof PAGES; id: string | undefined } {
   const [, redraw] = useState({});
@@ -32,7 +44,19 @@ export function App() {
   const { session, paste, signOut } = useSession();
   return (
     <>
-      {session.state === 'loading' && <Loading />}
+      {session.state === 'loading' && !session.problem && <Loading />}
+      {session.state === 'loading' && session.problem && (
+        <main>
+          <Empty title="Trying again">{sentence(session.problem)}</Empty>
+        </main>
+      )}
+      {session.state === 'elsewhere' && (
+        <main>
+          <Empty title="The console is at another address">
+            It works only at <a href={`${session.origin}/admin${location.hash}`}>{session.origin}/admin</a>.
+          </Empty>
+        </main>
+      )}
       {session.state === 'out' && <SignInPage {...session} onPaste={paste} />}
       {session.state === 'in' && (
         <Console key={nameOf(session.me.principal)} first={session.me} onSignOut={signOut} />
@@ -42,17 +66,27 @@ export function App() {
   );
 }
 
+/** Whatever was shown to one person, or typed by them, goes when someone else signs in or their permissions change. */
 function Console({ first, onSignOut }: { first: Me; onSignOut: () => Promise<void> }) {
-  const { page, id } = useAddress();
-  // Roles change with the config, and another tab can change who is signed in.
   const live = useLive<Me>('/me');
   const me = live.data ?? first;
-  const approvals = usePaged<Page<ApprovalView<string>>>('/approvals', { arguments: 'text' });
+  const { issuer, sub, permissions } = me.principal;
+  const owner = JSON.stringify([issuer, sub, permissions]);
+  useMemo(() => claimDrafts(owner), [owner]);
+  return <Pages key={owner} me={me} isOffline={Boolean(live.failure)} onSignOut={onSignOut} />;
+}
+
+function Pages({ me, isOffline, onSignOut }: { me: Me; isOffline: boolean; onSignOut: () => Promise<void> }) {
+  const { page, id } = useAddress();
+  const approvals = usePaged<CountedPage<ApprovalView<string>>>('/approvals', { arguments: 'text' });
   const drift = useLive<CountedPage<Drift>>(me.may.view ? '/drift' : undefined).data;
-  const held = approvals.data?.items.length
-    ? `${approvals.data.items.length}${approvals.next ? '+' : ''}`
-    : '';
-  const badges: Record<string, string> = { approvals: held, access: drift?.total ? '!' : '' };
+  const held = approvals.data?.total ? count(approvals.data.total) : '';
+  const badges: Record<string, string> = { approvals: held, upstreams: drift?.total ? '!' : '' };
+  const isPastEnd = approvals.data?.items.length === 0 && !approvals.next;
+  useEffect(() => {
+    if (isPastEnd) approvals.previous?.();
+  }, [isPastEnd, approvals.number]);
+  const shown = NEED_VIEW.has(page) && !me.may.view ? undefined : page;
 
   const main = useRef<HTMLElement>(null);
   useEffect(() => {
@@ -75,7 +109,7 @@ function Console({ first, onSignOut }: { first: Me; onSignOut: () => Promise<voi
             <a key={name} href={`#/${name}`} aria-current={name === page ? 'page' : undefined}>
               {title}
               {badges[name] && (
-                <span class="count" title={name === 'access' ? 'Definitions have changed' : 'Held calls'}>
+                <span class="count" title={name === 'upstreams' ? 'Definitions have changed' : 'Held calls'}>
                   {badges[name]}
                 </span>
               )}
@@ -83,8 +117,8 @@ function Console({ first, onSignOut }: { first: Me; onSignOut: () => Promise<voi
           ))}
         </nav>
         <div class="account">
-          <span class={live.failure ? 'pulse off' : 'pulse'} role="status">
-            {live.failure ? 'Offline' : 'Live'}
+          <span class={isOffline ? 'pulse off' : 'pulse'} role="status">
+            {isOffline ? 'Offline' : 'Live'}
           </span>
           <span class="clip" title={`Roles: ${me.principal.roles.join(', ') || 'none'}`}>
             <Text>{nameOf(me.principal)}</Text>
@@ -94,11 +128,18 @@ function Console({ first, onSignOut }: { first: Me; onSignOut: () => Promise<voi
           </button>
         </div>
       </header>
-      <main ref={main} tabIndex={-1} key={`${me.principal.issuer} ${me.principal.sub}`}>
-        {page === 'approvals' && <ApprovalsPage key={approvals.number} list={approvals} id={id} />}
+      <main ref={main} tabIndex={-1}>
+        {!shown && (
+          <Empty title="This page needs gatehouse:view">
+            Your roles are: {me.principal.roles.join(', ') || 'none'}.
+          </Empty>
+        )}
+        {page === 'approvals' && <ApprovalsPage key={approvals.number} list={approvals} id={id} me={me} />}
         {page === 'runs' && (id ? <RunPage key={id} id={id} me={me} /> : <RunsPage me={me} />)}
         {page === 'decisions' && <DecisionsPage me={me} />}
-        {page === 'access' && <AccessPage me={me} tab={id} drift={drift} />}
+        {shown === 'people' && (id ? <PersonPage key={id} id={id} me={me} /> : <PeoplePage />)}
+        {shown === 'upstreams' && <UpstreamsPage drift={drift} />}
+        {shown === 'access' && <AccessPage me={me} tab={id} drift={drift} />}
       </main>
     </>
   );

@@ -24,4 +24,17 @@ export function useDraft(key: string): FieldDraft {
   return { value, set };
 }
 
+/** A choice among `options`. One that is no longer among them counts as none. */
+export function useChoice(key: string, options: readonly string[]): FieldDraft {
+  const draft = useDraft(key);
+  return options.includes(draft.value) ? draft : { ...draft, value: '' };
+}
+
+/** Drafts belong to one person with one set of permissions. Anyone else starts without them. */
+export const claimDrafts = (owner: string) =>
+  withStorage((storage) => {
+    if (storage.getItem('owner') !== owner) storage.clear();
+    storage.setItem('owner', owner);
+  });
+
 export const forgetDrafts = () => withStorage((storage) => storage.clear());

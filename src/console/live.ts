@@ -2,6 +2,7 @@ import { useEffect, useState } from 'preact/hooks';
 import type { Page } from '../admin/types.ts';
 import { api, now, withQuery } from './api.ts';
 import type { ApiResponse } from './api.ts';
+import { useDraft } from './drafts.ts';
 
 const INTERVAL = 1500;
 const LONGEST_INTERVAL = 5000;
@@ -84,8 +85,11 @@ export function usePaged<Body extends Page<unknown>>(
   keyOf?: (item: Item<Body>) => string,
 ): Paged<Body> {
   const list = withQuery(base, query);
-  const [trail, setTrail] = useState({ list, cursors: [] as string[] });
-  const cursors = trail.list === list ? trail.cursors : [];
+  // The cursors are kept as a draft, so that Back returns to the same page.
+  const trail = useDraft(`pages ${base}`);
+  const [listed, ...earlier] = trail.value.split(' ');
+  const cursors = listed === list ? earlier : [];
+  const turnTo = (next: readonly string[]) => () => trail.set([list, ...next].join(' '));
   const live = useLive<Body>(withQuery(base, { ...query, cursor: cursors.at(-1) }), (fresh, shown) => {
     if (!keyOf || fresh === shown || shown.items.length === 0 || !isAiming()) return fresh;
     const [before, after] = [shown.items, fresh.items] as [Item<Body>[], Item<Body>[]];
@@ -97,8 +101,8 @@ export function usePaged<Body extends Page<unknown>>(
   return {
     ...live,
     number: cursors.length + 1,
-    previous: cursors.length > 0 ? () => setTrail({ list, cursors: cursors.slice(0, -1) }) : undefined,
-    next: nextCursor ? () => setTrail({ list, cursors: [...cursors, nextCursor] }) : undefined,
+    previous: cursors.length > 0 ? turnTo(cursors.slice(0, -1)) : undefined,
+    next: nextCursor ? turnTo([...cursors, nextCursor]) : undefined,
   };
 }
 

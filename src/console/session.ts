@@ -1,16 +1,18 @@
 import { useEffect, useState } from 'preact/hooks';
 import type { Me, SignInOffer } from '../admin/types.ts';
-import { api, send, sessionEnded } from './api.ts';
+import { api, isPassing, send, sessionEnded } from './api.ts';
 import { forgetDrafts } from './drafts.ts';
 import { confirmed, notify } from './parts/overlays.tsx';
 import { nameOf } from './words.ts';
 
 export type SessionState =
-  | { readonly state: 'loading' }
+  | { readonly state: 'loading'; readonly problem?: string }
+  | { readonly state: 'elsewhere'; readonly origin: string }
   | { readonly state: 'in'; readonly me: Me }
   | { readonly state: 'out'; readonly issuer: string | undefined; readonly problem: string | undefined };
 
 const LINK = '#token=';
+const RETRY_MS = 1000;
 
 /** The token of a `#token=` link. It leaves the address bar and the tab's history before anything is sent. */
 function takeLinkedToken(): string | undefined {
@@ -36,8 +38,15 @@ export function useSession() {
 
   async function refresh(problem?: string, byLink = false): Promise<void> {
     const [me, offer] = await Promise.all([api<Me>('GET', '/me'), send<SignInOffer>('GET', '/session')]);
-    const { issuer, failure } = offer.ok ? offer.body : { issuer: undefined, failure: offer.message };
-    const trouble = problem ?? failure;
+    const origin = offer.ok ? offer.body.origin : undefined;
+    if (origin && origin !== location.origin) return setSession({ state: 'elsewhere', origin });
+    const trouble = problem ?? (offer.ok ? offer.body.failure : undefined);
+    const fault = me.ok ? undefined : isPassing(me) ? me : offer.ok ? undefined : offer;
+    if (fault) {
+      setSession({ state: 'loading', problem: fault.message });
+      return void setTimeout(() => void refresh(trouble, byLink), RETRY_MS);
+    }
+    const issuer = offer.ok ? offer.body.issuer : undefined;
     if (!me.ok) {
       const why = me.error === 'missing_token' ? undefined : me.message;
       return setSession({ state: 'out', issuer, problem: trouble ?? why });

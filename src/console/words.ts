@@ -16,8 +16,11 @@ const dates = new Intl.DateTimeFormat(undefined, {
   hourCycle: 'h23',
 });
 
+const days = new Intl.DateTimeFormat(undefined, { month: 'short', day: 'numeric' });
+
 export const count = (value: number) => numbers.format(value);
 export const timeOfDay = (at: number) => times.format(at);
+export const dayAndTime = (at: number) => `${days.format(at)}, ${times.format(at)}`;
 export const minuteOfDay = (at: number) => minutes.format(at);
 export const dateAndTime = (at: number) => dates.format(at);
 export const nameOf = ({ email, sub }: Partial<Actor>) => email ?? sub ?? 'Unknown caller';
@@ -26,11 +29,21 @@ export const nameOf = ({ email, sub }: Partial<Actor>) => email ?? sub ?? 'Unkno
 export const sentence = (message: string) =>
   message.replace(/^[a-z](?=[a-z]*( |$))/, (letter) => letter.toUpperCase());
 
-/** A duration, rounded to the largest unit that fits. */
+export const plural = (value: number, noun: string) => `${count(value)} ${noun}${value === 1 ? '' : 's'}`;
+
+/** A duration in the largest unit that fits and, from an hour up, the next one. */
 export function span(ms: number): string {
-  const [unit, size] = UNITS.find(([, each]) => ms >= each) ?? ['s', 1000];
-  return `${Math.max(0, Math.round(ms / size))} ${unit}`;
+  const at = UNITS.findIndex(([, each]) => ms >= each);
+  const [[unit, size] = ['s', 1000], next] = at < 0 ? [] : UNITS.slice(at);
+  const rest = next && ms >= 3_600_000 ? Math.floor((ms % size) / next[1]) : 0;
+  return `${Math.max(0, Math.floor(ms / size))} ${unit}${rest ? ` ${rest} ${next?.[0]}` : ''}`;
 }
+
+/** Who may decide a call. One person must be on every list. */
+export const approversOf = (lists: readonly (readonly string[])[]) =>
+  lists
+    .map((list) => list.map((each) => (each === 'self' ? 'the caller' : `a holder of ${each}`)).join(' or '))
+    .join(', who is also ');
 
 /** A budget's window, exactly. */
 export function period(per: 'session' | number): string {

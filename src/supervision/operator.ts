@@ -5,6 +5,9 @@ import type { Actor, Principal } from '../core/principal.ts';
 import { Refusal } from '../core/refusal.ts';
 import { controlOptions } from '../policy/options.ts';
 import { auditedChange } from './audited-change.ts';
+import type { Budget } from '../policy/evaluate/obligations.ts';
+import type { CallerQuery, Callers, IdentifiedCaller } from './activity/callers.ts';
+import type { RunningCalls } from './activity/running.ts';
 import { useOf } from './budgets/budgets.ts';
 import type { BudgetUse } from './budgets/budgets.ts';
 import type { Context } from './context.ts';
@@ -12,14 +15,18 @@ import type { ControlChange } from './controls/control-records.ts';
 import { stopName } from './controls/controls.ts';
 import type { Control, Controls } from './controls/controls.ts';
 import type { Decider } from './approvals/deciders.ts';
-import type { ChartPoint, RecentDecision, DecisionQuery, Decisions } from './activity/decisions.ts';
-import type { Inbox, PendingApproval, Ruling, RulingOutcome } from './approvals/inbox.ts';
+import type { DecisionChart, DecisionPage, DecisionQuery, Decisions } from './activity/decisions.ts';
+import type { ApprovalStatus, Inbox, PendingApproval, Ruling, RulingOutcome } from './approvals/inbox.ts';
 import type { Mark, Marks } from './marks/marks.ts';
+import { pageSize, put } from './records.ts';
 import type { Page, PageQuery } from './records.ts';
 import { summarise } from './runs/run-records.ts';
 import type { Run, RunQuery, RunRecord, RunRecords } from './runs/run-records.ts';
-import { withConcealedReason, readTimeline } from './activity/timeline.ts';
+import { latestFirst, positionOf, withConcealedReason, readTimeline } from './activity/timeline.ts';
 import type { CallSummary } from './activity/timeline.ts';
+
+const TIMELINE_LENGTH = 100;
+const signedOutKey = (session: string) => `signed-out/${session}`;
 
 export interface RunDetail extends Run {
   readonly timeline: CallSummary[];
@@ -32,6 +39,8 @@ interface OperatorParts {
   readonly controls: Controls;
   readonly marks: Marks;
   readonly decisions: Decisions;
+  readonly callers: Callers;
+  readonly running: RunningCalls;
   readonly inbox: Inbox;
 }
 
@@ -57,7 +66,7 @@ export class Operator {
       const { store, clock } = this.#context;
       const account = { principal: run.principal, run: id, now: clock() };
       const [timeline, budgets, marks] = await Promise.all([
-        readTimeline(store, id),
+        readTimeline(store, id, TIMELINE_LENGTH),
         Promise.all(run.budgets.map((budget) => useOf(store, budget, account))),
         this.#parts.marks.of(run.principal),
       ]);
@@ -68,6 +77,55 @@ export class Operator {
         marks,
       };
     });
+  }
+
+  /** A run's calls by their start, the latest first. One that is still running has the event `attempt`. */
+  listCalls(id: string, query: PageQuery, owner?: Actor): Promise<Page<CallSummary> | undefined | Refusal> {
+    const [size, cursor] = [pageSize(query), query.cursor || '~'];
+    return this.#withRun(id, owner, async () => {
+      const [running, ended] = await Promise.all([
+        this.#parts.running.of(id),
+        readTimeline(this.#context.store, id, size + 1, cursor),
+      ]);
+      const over = new Set(ended.map(({ callId }) => callId));
+      const open = running.filter((call) => !over.has(call.callId) && positionOf(call) < cursor);
+      const calls = latestFirst([...ended, ...open]);
+      const items = calls.slice(0, size).map((call) => (owner ? withConcealedReason(call) : call));
+      const last = calls.length > size ? items.at(-1) : undefined;
+      return { items, nextCursor: last && positionOf(last) };
+    });
+  }
+
+  findCaller(id: string): Promise<IdentifiedCaller | undefined | Refusal> {
+    return this.#parts.callers.find(id).catch(this.#context.fault);
+  }
+
+  listCallers(query: CallerQuery): Promise<Page<IdentifiedCaller> | Refusal> {
+    return this.#parts.callers.list(query).catch(this.#context.fault);
+  }
+
+  /** What a principal has used of each budget. One per session is that of `run`. */
+  budgetUse(budgets: readonly Budget[], principal: Actor, run = ''): Promise<BudgetUse[] | Refusal> {
+    const { store, clock, fault } = this.#context;
+    return Promise.all(budgets.map((budget) => useOf(store, budget, { principal, run, now: clock() }))).catch(
+      fault,
+    );
+  }
+
+  marksOf(principal: Actor): Promise<Mark[] | Refusal> {
+    return this.#parts.marks.of(principal).catch(this.#context.fault);
+  }
+
+  /** Ends a console session on every replica. `endsAt` is when its cookie would have lapsed. */
+  signOut(session: string, endsAt: number): Promise<undefined | Refusal> {
+    const { store, fault } = this.#context;
+    const key = signedOutKey(session);
+    // The deletion lets a full store take the write.
+    return store.transact([{ op: 'delete', key }, put(key, true, endsAt)]).then(() => undefined, fault);
+  }
+
+  hasSignedOut(session: string): Promise<boolean | Refusal> {
+    return this.#context.store.get(signedOutKey(session)).then(Boolean, this.#context.fault);
   }
 
   /** Stops a run, even an ended one, since its client may come back. Deleting `control` resumes the caller. */
@@ -110,6 +168,10 @@ export class Operator {
     return this.#parts.controls.list(query).catch(this.#context.fault);
   }
 
+  findControl(name: string): Promise<Control | undefined | Refusal> {
+    return this.#parts.controls.find(name.trim()).catch(this.#context.fault);
+  }
+
   /** A guard that `controlOptions` does not take gives `invalid_params`. Its CEL is not checked here. */
   async putControl(name: string, guard: JsonObject, by: Actor): Promise<Control | Refusal> {
     const parsed = controlOptions.safeParse({ ...guard, name });
@@ -130,7 +192,7 @@ export class Operator {
 
   /** Resolves to false when there is no such control. */
   async deleteControl(name: string, by: Actor): Promise<boolean | Refusal> {
-    const control = await this.#parts.controls.find(name.trim()).catch(this.#context.fault);
+    const control = await this.findControl(name);
     if (!control || control instanceof Refusal) return control ?? false;
     return auditedChange(this.#context, by, { action: 'control.delete', target: control.name }, async () => {
       await this.#parts.controls.apply({ name: control.name });
@@ -153,12 +215,12 @@ export class Operator {
     });
   }
 
-  listDecisions(query: DecisionQuery = {}): Promise<Page<RecentDecision> | Refusal> {
+  listDecisions(query: DecisionQuery = {}): Promise<DecisionPage | Refusal> {
     return this.#parts.decisions.list(query).catch(this.#context.fault);
   }
 
-  chart(minutes = 60): Promise<ChartPoint[] | Refusal> {
-    return this.#parts.decisions.chart(minutes).catch(this.#context.fault);
+  chart(minutes = 60, query: DecisionQuery = {}): Promise<DecisionChart | Refusal> {
+    return this.#parts.decisions.chart(minutes, query).catch(this.#context.fault);
   }
 
   listApprovals(viewer: Principal, query: PageQuery = {}): Promise<Page<PendingApproval> | Refusal> {
@@ -167,6 +229,18 @@ export class Operator {
 
   getApproval(id: string, viewer: Principal): Promise<PendingApproval | undefined | Refusal> {
     return this.#parts.inbox.get(id, viewer).catch(this.#context.fault);
+  }
+
+  countApprovals(viewer: Principal): Promise<number | Refusal> {
+    return this.#parts.inbox.count(viewer).catch(this.#context.fault);
+  }
+
+  /** Leaves out the approvals that are gone, or not the viewer's to see. */
+  approvalStatuses(ids: readonly string[], viewer: Principal): Promise<ApprovalStatus[] | Refusal> {
+    return Promise.all(ids.map((id) => this.#parts.inbox.status(id, viewer))).then(
+      (found) => found.filter((status) => status !== undefined),
+      this.#context.fault,
+    );
   }
 
   decide(id: string, ruling: Ruling, by: Decider): Promise<RulingOutcome | Refusal> {

@@ -1,7 +1,7 @@
-import type { AuditEntry, Outcome } from '../core/audit-entry.ts';
+import type { AttemptEntry, AuditEntry, Outcome } from '../core/audit-entry.ts';
 import type { Capability } from '../core/capability.ts';
 import type { Json, JsonObject } from '../core/json.ts';
-import type { Actor, Principal } from '../core/principal.ts';
+import type { Actor, Identity, Principal } from '../core/principal.ts';
 import type { Refusal } from '../core/refusal.ts';
 import type { Obligations } from '../policy/evaluate/obligations.ts';
 
@@ -68,6 +68,10 @@ export interface Supervision {
   charge(call: SupervisedCall): Promise<Charge | Refusal>;
   /** Drops this caller's held request, on whichever replica it waits. */
   cancel(caller: Caller, run: string, requestId: string | number): void;
+  /** Takes what each request's token says, so that the console can ask the policy about that caller. */
+  recordCaller(identity: Identity): void;
+  /** Takes each attempt as it is forwarded, so that the console can show it until `recordCall` ends it. */
+  recordStart(entry: AttemptEntry): void;
   /** Takes each attempt with its outcome, and each denial, for the run's statistics and recent decisions. */
   recordCall(entry: AuditEntry, outcome?: Outcome): void;
 }

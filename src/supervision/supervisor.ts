@@ -1,14 +1,16 @@
-import type { AuditEntry, Outcome } from '../core/audit-entry.ts';
+import type { AttemptEntry, AuditEntry, Outcome } from '../core/audit-entry.ts';
 import { SECOND } from '../core/clock.ts';
 import { describeError } from '../core/log.ts';
 import { principalKey } from '../core/principal.ts';
-import type { Actor } from '../core/principal.ts';
+import type { Actor, Identity } from '../core/principal.ts';
 import { Refusal } from '../core/refusal.ts';
 import type { ControlOptions } from '../policy/options.ts';
 import { ApprovalRecords } from './approvals/approval-records.ts';
 import type { Context, SupervisionServices } from './context.ts';
 import { Controls } from './controls/controls.ts';
 import { Deciders } from './approvals/deciders.ts';
+import { Callers } from './activity/callers.ts';
+import { RunningCalls } from './activity/running.ts';
 import { Decisions } from './activity/decisions.ts';
 import { shedHistory } from './activity/shed.ts';
 import { Holds } from './approvals/holds.ts';
@@ -55,6 +57,8 @@ export class Supervisor implements Supervision {
   readonly #marks: Marks;
   readonly #controls: Controls;
   readonly #decisions: Decisions;
+  readonly #callers: Callers;
+  readonly #running: RunningCalls;
   readonly #approvals: ApprovalRecords;
   readonly #waiters: Waiters;
   readonly #quotas: Quotas;
@@ -74,7 +78,9 @@ export class Supervisor implements Supervision {
     const runs = (this.#records = new RunRecords(context));
     const marks = (this.#marks = new Marks(context));
     const controls = (this.#controls = new Controls(context));
-    const decisions = (this.#decisions = new Decisions(context));
+    const callers = (this.#callers = new Callers(context));
+    const running = (this.#running = new RunningCalls(context));
+    const decisions = (this.#decisions = new Decisions(context, callers));
     const approvals = (this.#approvals = new ApprovalRecords(context, (event, approval) => {
       context.meter.approval(event);
       this.#webhook.notify(event, approval);
@@ -92,6 +98,8 @@ export class Supervisor implements Supervision {
       controls,
       marks,
       decisions,
+      callers,
+      running,
       inbox: new Inbox(context, approvals, deciders),
     });
     controls.stopListeners.add((stop) => {
@@ -102,7 +110,7 @@ export class Supervisor implements Supervision {
       poll: new Repeater(POLL_MS, () => controls.refresh().finally(() => this.#waiters.wake()), fault),
       flush: new Repeater(
         SECOND,
-        () => Promise.all([decisions, this.#runs].map((each) => each.flush().catch(fault))),
+        () => Promise.all([callers, decisions, running, this.#runs].map((each) => each.flush().catch(fault))),
         fault,
       ),
       sweep: new Repeater(SECOND, () => approvals.sweep((entry) => this.#report(entry)), fault),
@@ -199,7 +207,16 @@ export class Supervisor implements Supervision {
     this.#waiters.cancel(caller, run, requestId);
   }
 
+  recordCaller(identity: Identity): void {
+    if (this.#context.consoleUrl) this.#callers.record(identity);
+  }
+
+  recordStart(entry: AttemptEntry): void {
+    if (this.#context.consoleUrl) this.#running.start(entry);
+  }
+
   recordCall(entry: AuditEntry, outcome?: Outcome): void {
+    if (this.#context.consoleUrl) this.#running.end(entry.callId);
     const call = summariseCall(entry, outcome, this.#context.clock());
     this.#decisions.record(entry, call);
     if (entry.run !== undefined) this.#runs.recordCall(entry.run, call, entry.count ?? 1);

@@ -78,7 +78,7 @@ describe('runs and decisions', () => {
     expect((await bob.stop(bobs)).json.state).toBe('stopped');
 
     const { control, halts } = (await otto.stop(alices)).json;
-    expect(halts).toEqual([{ control, state: 'stopped' }]);
+    expect(halts).toEqual([{ control, state: 'stopped', covers: 'agent' }]);
     expect(reasonOf(await gateway.alice.call('list_cases'))).toBe('stopped');
     expect(gateway.upstream.calls).toHaveLength(1);
     await otto.lift(control);
@@ -184,7 +184,7 @@ describe('explain', () => {
     await otto.control('halt', { paused: true });
     expect((await ask({ capability: 'post', marks: [] })).call.source).toEqual({ path: 'controls.halt' });
     expect((await ask({ capability: 'post', upstream: 'case' })).problems[0].fix).toContain('cases');
-    expect((await otto.post('/explain', {})).json.message).toBe('give either identity or claims');
+    expect((await otto.post('/explain', {})).json.message).toBe('give either identity or claims, or a caller');
   });
 });
 

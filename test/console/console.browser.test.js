@@ -139,7 +139,7 @@ describe('a held call', () => {
     await gateway.admin.lena.deny(await gateway.admin.lena.held());
     await gateway.alice.call('delete_case', { id: 3 });
     await page.getByRole('article').nth(2).waitFor();
-    await page.getByText('Ended', { exact: true }).first().waitFor();
+    await page.getByText('Denied', { exact: true }).first().waitFor();
     expect(await button(second, 'Approve').boundingBox()).toEqual(before);
     await page.keyboard.type(' one');
     await page.reload();
@@ -181,11 +181,12 @@ test('an operator adds a control, sees it explained, and removes it', async () =
   for (const name of ['Add a control', 'Deny tools']) await button(page, name).click();
   await page.getByLabel('Name').fill('no updates');
   await page.getByLabel('Tools').fill('update_*');
-  await button(page, 'Put in force').click();
+  for (const name of ['Review', 'Put in force']) await button(page, name).click();
   await button(page, 'Remove').waitFor();
   expect(reasonOf(await gateway.alice.call('update_case'))).toBe('tool_denied');
 
   await link(page, 'Explain').click();
+  await button(page, 'Identity').click();
   await page.getByLabel('Verified email').fill('alice@acme.test');
   await page.getByLabel('Capability').fill('update_case');
   await button(page, 'Explain').click();
@@ -205,12 +206,12 @@ test('an operator cuts off a token, but not themselves', async () => {
   for (const name of ['Add a control', 'Cut off']) await button(page, name).click();
   await page.getByLabel('Name').fill('leak');
   await page.getByLabel('Roles').fill('operator');
-  await button(page, 'Put in force').click();
+  await button(page, 'Review').click();
   await seen(page, 'would cut you off too');
 
   await page.getByLabel('Roles').fill('');
   await page.getByLabel('Token ids').fill('leaked');
-  await button(page, 'Put in force').click();
+  for (const name of ['Review', 'Put in force']) await button(page, name).click();
   await button(page, 'Remove').waitFor();
   expect(reasonOf(await leaked.call('update_case'))).toBe('policy_denied');
   expect(gateway.upstream.calls).toEqual([]);
@@ -236,12 +237,13 @@ test('rows stay put under the pointer, and stay on show when the gateway goes', 
 test('a definition that differs from the lock file is shown', async () => {
   const { url, admin } = await startDrifted(await reachable());
   const page = await open(`${url}/admin#token=${admin.vera.token}`);
-  await link(page, 'Access').click();
+  await link(page, 'Upstreams').click();
   await seen(page, 'One definition differs');
   await seen(page, 'Hidden and refused');
   expect(await page.locator('.differs').allTextContents()).toEqual([
     '  "description": "Updates a case.",',
     '  "description": "Does something else.",',
   ]);
+  await link(page, 'Access').click();
   expect(await page.getByRole('row', { name: 'Changed' }).textContent()).toContain('update_case');
 });

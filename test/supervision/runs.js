@@ -176,7 +176,7 @@ export function runSuite(newFleet) {
       }
       expect((await operator.listDecisions({ owner: bob })).items).toEqual([]);
       expect(await allPages((query) => operator.listDecisions(query), { limit: 200 })).toHaveLength(301);
-      expect(await operator.chart(3)).toMatchObject([
+      expect((await operator.chart(3)).items).toMatchObject([
         { allowed: 0, refused: 0 },
         { allowed: 5000, refused: 1 },
         { allowed: 310, refused: 0, at: fleet.place.now },

@@ -5,6 +5,8 @@ import { accessEndpoints } from './access.ts';
 import { approvalEndpoints } from './approvals.ts';
 import { readBody } from './body.ts';
 import { controlEndpoints } from './controls.ts';
+import { decisionEndpoints } from './decisions.ts';
+import { peopleEndpoints } from './people.ts';
 import type { AdminRoute } from './route.ts';
 import { Failure, failureOf, invalid, isRefused } from '../failure.ts';
 import type { Refusals } from '../refusals.ts';
@@ -47,7 +49,14 @@ export function addApi(
     return row.answer({ ...user, id, query, body });
   }
 
-  const tables = [approvalEndpoints, runEndpoints, controlEndpoints, accessEndpoints];
+  const tables = [
+    approvalEndpoints,
+    runEndpoints,
+    decisionEndpoints,
+    peopleEndpoints,
+    controlEndpoints,
+    accessEndpoints,
+  ];
   for (const row of tables.flatMap((table) => table(services))) {
     server.route({
       method: row.method,

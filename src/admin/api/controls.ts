@@ -1,53 +1,103 @@
+import type { JsonObject } from '../../core/json.ts';
+import type { Identity } from '../../core/principal.ts';
 import type { Refusal } from '../../core/refusal.ts';
+import { compileExtraGuard } from '../../policy/compile/compile.ts';
+import { controlOptions } from '../../policy/options.ts';
+import { principalId } from '../../supervision/keys.ts';
+import type { Control, ControlView } from '../types.ts';
+import { previewOf } from '../views/control-preview.ts';
 import { endpoint } from './route.ts';
 import type { AdminRoute } from './route.ts';
-import { bodyProblems, invalid, isRefused, notFound } from '../failure.ts';
+import { bodyProblems, Failure, invalid, isRefused, notFound } from '../failure.ts';
 import { jsonObject, pageQuery } from './requests.ts';
 import type { AdminServices } from '../services.ts';
+
+const NEEDS_VIEW = new Failure('forbidden', 'a preview names callers, so it needs gatehouse:view too.');
 
 const removed = (what: string, outcome: boolean | Refusal) =>
   outcome === true ? undefined : outcome || notFound(what);
 
-export const controlEndpoints = ({ operator, checkControl }: AdminServices): AdminRoute[] => [
-  endpoint({
-    method: 'GET',
-    path: '/controls',
-    needs: 'view',
-    query: pageQuery,
-    answer: ({ query }) => operator.listControls(query),
-  }),
-  endpoint({
-    method: 'PUT',
-    path: '/controls/:id',
-    needs: 'operate',
-    body: jsonObject,
-    async answer({ principal, identity, id, body }) {
-      if (body.name !== undefined && body.name !== id)
-        return invalid([{ path: ['name'], message: 'differs from the name in the path' }]);
-      const problems = checkControl(id, body, identity);
-      const errors = problems.filter(({ warning }) => !warning);
-      if (errors.length > 0) return invalid(errors);
-      const control = await operator.putControl(id, body, principal);
-      return isRefused(control) ? control : { ...control, warnings: bodyProblems(problems) };
-    },
-  }),
-  endpoint({
-    method: 'DELETE',
-    path: '/controls/:id',
-    needs: 'operate',
-    answer: async ({ principal, id }) => removed('control', await operator.deleteControl(id, principal)),
-  }),
-  endpoint({
-    method: 'GET',
-    path: '/marks',
-    needs: 'view',
-    query: pageQuery,
-    answer: ({ query }) => operator.listMarks(query),
-  }),
-  endpoint({
-    method: 'DELETE',
-    path: '/marks/:id',
-    needs: 'operate',
-    answer: async ({ principal, id }) => removed('mark', await operator.clearMark(id, principal)),
-  }),
-];
+export function controlEndpoints(services: AdminServices): AdminRoute[] {
+  const { operator, checkControl, settings } = services;
+
+  /** The warnings about a control, unless it has errors. */
+  function review(name: string, guard: JsonObject, author: Identity) {
+    if (guard.name !== undefined && guard.name !== name)
+      return invalid([{ path: ['name'], message: 'differs from the name in the path' }]);
+    const problems = checkControl(name, guard, author);
+    const errors = problems.filter(({ warning }) => !warning);
+    return errors.length > 0 ? invalid(errors) : bodyProblems(problems);
+  }
+
+  /** A subject is often an opaque id, so a control on one is shown with that person's name. */
+  async function withPerson(control: Control): Promise<ControlView> {
+    const { issuer: [issuer, other] = [], sub: [sub, another] = [] } =
+      controlOptions.safeParse({ ...control.guard, name: control.name }).data?.match ?? {};
+    if (issuer === undefined || sub === undefined || (other ?? another)) return control;
+    const id = principalId({ issuer, sub });
+    const known = await operator.listCallers({ person: id, limit: 1 });
+    const principal = (isRefused(known) ? undefined : known.items[0]?.principal) ?? control.stops?.principal;
+    return { ...control, person: principal && { id, principal } };
+  }
+
+  return [
+    endpoint({
+      method: 'GET',
+      path: '/controls',
+      needs: 'view',
+      query: pageQuery,
+      async answer({ query }) {
+        const page = await operator.listControls(query);
+        return isRefused(page) ? page : { ...page, items: await Promise.all(page.items.map(withPerson)) };
+      },
+    }),
+    endpoint({
+      method: 'POST',
+      path: '/controls/:id/preview',
+      needs: 'operate',
+      body: jsonObject,
+      async answer({ identity, id, body, may }) {
+        const warnings = review(id, body, identity);
+        if (isRefused(warnings)) return warnings;
+        const { guard } = compileExtraGuard(
+          settings().policy,
+          controlOptions.parse({ ...body, name: id }),
+          [],
+        );
+        const preview = may.view ? await previewOf(guard, services) : NEEDS_VIEW;
+        return isRefused(preview) ? preview : { ...preview, warnings };
+      },
+    }),
+    endpoint({
+      method: 'PUT',
+      path: '/controls/:id',
+      needs: 'operate',
+      body: jsonObject,
+      async answer({ principal, identity, id, body }) {
+        const warnings = review(id, body, identity);
+        if (isRefused(warnings)) return warnings;
+        const control = await operator.putControl(id, body, principal);
+        return isRefused(control) ? control : { ...control, warnings };
+      },
+    }),
+    endpoint({
+      method: 'DELETE',
+      path: '/controls/:id',
+      needs: 'operate',
+      answer: async ({ principal, id }) => removed('control', await operator.deleteControl(id, principal)),
+    }),
+    endpoint({
+      method: 'GET',
+      path: '/marks',
+      needs: 'view',
+      query: pageQuery,
+      answer: ({ query }) => operator.listMarks(query),
+    }),
+    endpoint({
+      method: 'DELETE',
+      path: '/marks/:id',
+      needs: 'operate',
+      answer: async ({ principal, id }) => removed('mark', await operator.clearMark(id, principal)),
+    }),
+  ];
+}

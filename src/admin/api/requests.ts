@@ -15,23 +15,36 @@ export const nothing = z.strictObject({});
 export const pageQuery = z.strictObject(paging);
 export const approvalQuery = z.strictObject({ arguments: z.enum(['json', 'text']).default('json') });
 export const approvalsQuery = approvalQuery.extend(paging);
-export const chartQuery = z.strictObject({ minutes: integer(1, 1440).default(60) });
+export const statusQuery = z.strictObject({
+  ids: text.transform((ids) => ids.split(',')).pipe(z.array(z.string()).max(200)),
+});
+export const peopleQuery = z.strictObject({ ...paging, search: optional });
 export const driftQuery = z.strictObject(positions);
-export const accessQuery = z.strictObject({ ...positions, upstream: optional, search: optional });
+export const accessQuery = z.strictObject({
+  ...positions,
+  upstream: optional,
+  search: optional,
+  role: optional,
+});
 
 export const runsQuery = z.strictObject({
   ...paging,
   state: z.enum(['open', 'closed', 'abandoned', 'stopped']).optional(),
+  status: z.enum(['open', 'paused', 'stopped', 'denied', 'closed', 'abandoned']).optional(),
+  person: optional,
+  search: optional,
 });
 
-export const decisionsQuery = z.strictObject({
-  ...paging,
-  verdict: z.enum(['allowed', 'refused']).optional(),
+const decisionFilters = z.strictObject({
+  verdict: z.enum(['allowed', 'held', 'refused']).optional(),
   upstream: optional,
   reason: optional,
   run: optional,
+  person: optional,
   search: optional,
 });
+export const decisionsQuery = decisionFilters.extend(paging);
+export const chartQuery = decisionFilters.extend({ minutes: integer(1, 1440).default(60) });
 
 export const rulingBody = z.strictObject({
   decision: z.enum(['approve', 'deny']),
@@ -53,6 +66,7 @@ export const explainBody = z
       })
       .optional(),
     claims: jsonObject.optional(),
+    caller: optional,
     call: z
       .strictObject({
         upstream: optional,
@@ -62,8 +76,12 @@ export const explainBody = z
       })
       .optional(),
   })
-  .refine(({ identity, claims }) => !identity !== !claims, 'give either identity or claims');
+  .refine(
+    ({ identity, claims, caller }) => [identity, claims, caller].filter(Boolean).length === 1,
+    'give either identity or claims, or a caller',
+  );
 
 export type AccessQuery = z.output<typeof accessQuery>;
+export type RunsQuery = z.output<typeof runsQuery>;
 export type DriftQuery = z.output<typeof driftQuery>;
 export type ExplainBody = z.output<typeof explainBody>;

@@ -1,41 +1,85 @@
 import { MINUTE } from '../../core/clock.ts';
 import { principalKey } from '../../core/principal.ts';
-import type { Policy } from '../../policy/policy.ts';
+import type { Actor } from '../../core/principal.ts';
+import { knownCallerId, searchFor } from '../../supervision/activity/callers.ts';
+import { principalId } from '../../supervision/keys.ts';
 import type { Run } from '../../supervision/runs/run-records.ts';
 import { Allowance } from '../../core/allowance.ts';
 import { endpoint } from './route.ts';
 import type { AdminRoute } from './route.ts';
 import { Failure, isRefused, notFound } from '../failure.ts';
-import { chartQuery, decisionsQuery, runsQuery } from './requests.ts';
+import { pageQuery, runsQuery } from './requests.ts';
+import type { RunsQuery } from './requests.ts';
 import type { AdminServices } from '../services.ts';
-import type { Halt } from '../types.ts';
+import type { RunView } from '../types.ts';
+import { haltFinder } from '../views/halts.ts';
 
 /** Each stop is audited and anyone may stop their own runs, so without a bound anyone could fill the disk. */
 const OWN_STOPS_PER_MINUTE = 60;
 const TOO_MANY_STOPS = new Failure('rate_limited', `you may stop ${OWN_STOPS_PER_MINUTE} runs a minute.`);
 
-/** The controls that halt a run's caller. A run keeps no claims, so one that matches by claim holds unlisted. */
-function haltsOf(policy: Policy, { principal, upstream }: Run): Halt[] {
-  const identity = { ...principal, scopes: [], claims: {}, unverified: {}, overage: [] };
-  return policy.resolve(identity).guards.flatMap(({ name, halt, deny, coversUpstream }) => {
-    const state = deny ? 'denied' : halt;
-    return state && coversUpstream(upstream) ? [{ control: name, state }] : [];
-  });
-}
+/** The stored state of the runs with each status. A run that shows as stopped may be stopped or open. */
+const STATE_OF = {
+  open: 'open',
+  paused: 'open',
+  denied: 'open',
+  stopped: undefined,
+  closed: 'closed',
+  abandoned: 'abandoned',
+} as const;
 
-export function runEndpoints({ operator, settings, monotonic }: AdminServices): AdminRoute[] {
-  const shown = <Stored extends Run>(run: Stored) => ({ ...run, halts: haltsOf(settings().policy, run) });
+export function runEndpoints(services: AdminServices): AdminRoute[] {
+  const { operator, settings, monotonic } = services;
   const stops = new Allowance(OWN_STOPS_PER_MINUTE, MINUTE, monotonic);
+
+  async function shown<Stored extends Run>(
+    run: Stored,
+    haltsOf = haltFinder(services),
+  ): Promise<Stored & RunView> {
+    const halts = await haltsOf(run);
+    const halt = halts.find(({ state }) => state !== 'paused') ?? halts[0];
+    const status = run.state === 'open' && halt ? halt.state : run.state;
+    return {
+      ...run,
+      halts,
+      status,
+      person: principalId(run.principal),
+      caller: knownCallerId(run.principal),
+    };
+  }
+
+  async function list({ status, person, search, ...query }: RunsQuery, own: Actor | undefined) {
+    const [haltsOf, hasText] = [haltFinder(services), searchFor(search)];
+    const where = async (run: Run) =>
+      (!person || principalId(run.principal) === person) &&
+      hasText(run.principal.email, run.principal.sub, run.principal.client, run.upstream) &&
+      (!status || (await shown(run, haltsOf)).status === status);
+    const known = person && !own ? await operator.listCallers({ person, limit: 1 }) : undefined;
+    if (isRefused(known)) return known;
+    const owner = own ?? known?.items[0]?.principal;
+    const page = await operator.listRuns({
+      ...query,
+      state: query.state ?? (status && STATE_OF[status]),
+      owner,
+      where,
+    });
+    if (isRefused(page)) return page;
+    return { ...page, items: await Promise.all(page.items.map((run) => shown(run, haltsOf))) };
+  }
 
   return [
     endpoint({
       method: 'GET',
       path: '/runs',
       query: runsQuery,
-      async answer({ principal, may, query }) {
-        const page = await operator.listRuns({ ...query, owner: may.view ? undefined : principal });
-        return isRefused(page) ? page : { ...page, items: page.items.map(shown) };
-      },
+      answer: ({ principal, may, query }) => list(query, may.view ? undefined : principal),
+    }),
+    endpoint({
+      method: 'GET',
+      path: '/runs/:id/calls',
+      query: pageQuery,
+      answer: async ({ principal, may, id, query }) =>
+        (await operator.listCalls(id, query, may.view ? undefined : principal)) ?? notFound('run'),
     }),
     endpoint({
       method: 'GET',
@@ -45,7 +89,7 @@ export function runEndpoints({ operator, settings, monotonic }: AdminServices): 
         if (isRefused(run)) return run;
         const { tokens } = settings();
         const own = tokens.personKey(principal) === tokens.personKey(run.principal);
-        return { ...shown(run), mayStop: own || may.operate };
+        return { ...(await shown(run)), mayStop: own || may.operate };
       },
     }),
     endpoint({
@@ -61,23 +105,6 @@ export function runEndpoints({ operator, settings, monotonic }: AdminServices): 
         return isRefused(seen)
           ? seen
           : new Failure('forbidden', "stopping another's run needs gatehouse:operate.");
-      },
-    }),
-    endpoint({
-      method: 'GET',
-      path: '/decisions',
-      query: decisionsQuery,
-      answer: ({ principal, may, query }) =>
-        operator.listDecisions({ ...query, owner: may.view ? undefined : principal }),
-    }),
-    endpoint({
-      method: 'GET',
-      path: '/decisions/chart',
-      needs: 'view',
-      query: chartQuery,
-      async answer({ query }) {
-        const items = await operator.chart(query.minutes);
-        return isRefused(items) ? items : { items };
       },
     }),
   ];

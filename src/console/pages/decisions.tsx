@@ -1,35 +1,32 @@
-import type { ChartPoint, RecentDecision, Me, Page } from '../../admin/types.ts';
-import { useDraft } from '../drafts.ts';
+import type { DecisionChart, DecisionPage, Me } from '../../admin/types.ts';
+import { withQuery } from '../api.ts';
+import { useChoice, useDraft } from '../drafts.ts';
 import { useLive, usePaged, useSettled } from '../live.ts';
 import { Chart } from '../parts/chart.tsx';
 import { Choice, Field, Select } from '../parts/fields.tsx';
 import { Empty, Heading, Loaded } from '../parts/states.tsx';
 import { CallCells, List } from '../parts/table.tsx';
 import { Person, Text } from '../parts/text.tsx';
-import { dateAndTime, timeOfDay } from '../words.ts';
+import { dayAndTime } from '../words.ts';
+import { explainCall } from './access/explain.tsx';
 
-const VERDICTS = { '': 'All', allowed: 'Allowed', refused: 'Refused' };
+const VERDICTS = { '': 'All', allowed: 'Allowed', held: 'Held', refused: 'Refused' };
 const RANGES = { '': '1 hour', '6h': '6 hours', '24h': '24 hours' };
-const COLUMNS = { Time: 'w1', Caller: '', Capability: '', Outcome: 'third', Client: 'w3', Upstream: 'w1' };
+const COLUMNS = { Time: 'w3', Caller: '', Capability: '', Outcome: 'third', Upstream: 'w1' };
 
 export function DecisionsPage({ me }: { me: Me }) {
   const range = useDraft('decisions range');
   const verdict = useDraft('decisions verdict');
-  const upstream = useDraft('decisions upstream');
+  const upstream = useChoice('decisions upstream', me.upstreams);
   const search = useDraft('decisions search');
   const query = { verdict: verdict.value, upstream: upstream.value, search: useSettled(search.value) };
-  const list = usePaged<Page<RecentDecision>>('/decisions', query, (decision) => decision.id);
-  const chart = useLive<Page<ChartPoint>>(
-    me.may.view ? `/decisions/chart?minutes=${60 * (Number.parseInt(range.value, 10) || 1)}` : undefined,
+  const minutes = `${60 * (Number.parseInt(range.value, 10) || 1)}`;
+  const chart = useLive<DecisionChart>(
+    me.may.view ? withQuery('/decisions/chart', { ...query, minutes }) : undefined,
   );
   const about = me.may.view
     ? 'What the gate allowed and refused lately. The audit trail has every decision.'
     : "Your own agents' recent calls. Seeing everyone's needs gatehouse:view.";
-  const empty = Object.values(query).some(Boolean) ? (
-    <Empty title="Nothing matches">No recent decision fits these filters.</Empty>
-  ) : (
-    <Empty title="No decisions yet">Each call that is allowed or refused appears here.</Empty>
-  );
 
   return (
     <>
@@ -38,7 +35,7 @@ export function DecisionsPage({ me }: { me: Me }) {
       </Heading>
       {me.may.view && (
         <section class="card chart">
-          <Loaded live={chart}>{({ items }) => <Chart points={items} />}</Loaded>
+          <Loaded live={chart}>{(data) => <Chart {...data} />}</Loaded>
         </section>
       )}
       <div class="filters">
@@ -48,25 +45,62 @@ export function DecisionsPage({ me }: { me: Me }) {
         )}
         <Choice label="Verdict" draft={verdict} options={VERDICTS} />
       </div>
-      <List list={list} columns={COLUMNS} empty={empty}>
-        {(decision) => (
-          <tr key={decision.id} class={decision.run ? `${decision.verdict} linked` : decision.verdict}>
-            <td class="muted" title={dateAndTime(decision.at)}>
-              {timeOfDay(decision.at)}
-            </td>
-            <td>
-              <a href={decision.run && `#/runs/${decision.run}`}>
-                <Person who={decision} />
+      <DecisionList
+        query={query}
+        me={me}
+        none={Object.values(query).some(Boolean) ? 'Nothing matches' : 'No decisions yet'}
+      />
+    </>
+  );
+}
+
+export function DecisionList({ query, me, none }: { query: Record<string, string>; me: Me; none: string }) {
+  const list = usePaged<DecisionPage>('/decisions', query, (decision) => decision.id);
+  const { items = [], completeSince = 0 } = list.data ?? {};
+  const gap = completeSince > 0 && (
+    <>
+      Calls from before {dayAndTime(completeSince)} may be missing. Each person's latest are kept, and{' '}
+      <code>gatehouse audit search</code> finds all.
+    </>
+  );
+  const firstOlder = items.find(({ at }) => at < completeSince);
+  return (
+    <>
+      <List
+        list={list}
+        columns={COLUMNS}
+        empty={<Empty title={none}>{gap || 'Each call that is allowed or refused appears here.'}</Empty>}
+      >
+        {(decision) => [
+          decision === firstOlder && (
+            <tr key="gap" class="gap wrap">
+              <td colSpan={5}>{gap}</td>
+            </tr>
+          ),
+          <tr key={decision.id} class={decision.verdict}>
+            <td class="muted">
+              <a href={decision.run && `#/runs/${decision.run}`} title={decision.run && 'Open the run'}>
+                {dayAndTime(decision.at)}
               </a>
             </td>
-            <CallCells call={decision} times={decision.count} />
             <td>
-              <Text>{decision.client ?? '–'}</Text>
+              <a
+                href={
+                  me.may.view && decision.caller ? `#/people/${decision.caller.split('.')[0]}` : undefined
+                }
+              >
+                <Person who={decision} />
+              </a>{' '}
+              <span class="muted small">
+                <Text>{decision.client}</Text>
+              </span>
             </td>
+            <CallCells call={decision} times={decision.count} why={explainCall(me, decision)} />
             <td>{decision.upstream}</td>
-          </tr>
-        )}
+          </tr>,
+        ]}
       </List>
+      {gap && items.length > 0 && !firstOlder && !list.next && <p class="muted small">{gap}</p>}
     </>
   );
 }

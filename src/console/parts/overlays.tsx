@@ -5,6 +5,7 @@ import { Text } from './text.tsx';
 
 interface Confirmation {
   readonly title: string;
+  /** Each line is a paragraph. */
   readonly text: string;
   /** The words on the button that says yes. */
   readonly action: string;
@@ -56,9 +57,11 @@ export function Overlays() {
       {question && (
         <dialog ref={dialog} onClose={onClose} aria-labelledby="question">
           <h2 id="question">{question.title}</h2>
-          <p>
-            <Text>{sentence(question.text)}</Text>
-          </p>
+          {question.text.split('\n').map((line) => (
+            <p key={line}>
+              <Text>{sentence(line)}</Text>
+            </p>
+          ))}
           <div class="buttons">
             <button onClick={() => dialog.current?.close()}>Cancel</button>
             <button class="danger solid" onClick={() => dialog.current?.close('yes')}>

@@ -1,6 +1,7 @@
 import type { ComponentChildren } from 'preact';
 import type { CallSummary, Page } from '../../admin/types.ts';
 import type { Paged } from '../live.ts';
+import { whyOf } from '../reasons.ts';
 import { nameOf } from '../words.ts';
 import { Empty, Loaded } from './states.tsx';
 import { Badge, Code, Text } from './text.tsx';
@@ -79,28 +80,38 @@ export function List<Item>({ list, columns, empty, children }: ListProps<Item>) 
   );
 }
 
-function outcomeOf({ verdict, event, reason }: CallSummary): [string, Tone] {
-  if (reason === 'approval_pending') return ['Held', 'warn'];
+export function outcomeOf({ verdict, event }: CallSummary): [string, Tone] {
+  if (event === 'attempt') return ['Running', 'plain'];
+  if (verdict === 'held') return ['Held', 'warn'];
   if (verdict === 'refused') return ['Refused', 'bad'];
   return event === 'failure' ? ['Failed', 'warn'] : ['Allowed', 'good'];
 }
 
+interface CallCellsProps {
+  readonly call: CallSummary;
+  readonly times?: number | undefined;
+  /** Where the call is explained. */
+  readonly why?: string | undefined;
+}
+
 /** The two cells that say what was called and how that ended. */
-export function CallCells({ call, times = 1 }: { call: CallSummary; times?: number | undefined }) {
-  const { capability, method, verdict, reason, decidedBy } = call;
-  const refused = verdict === 'refused';
+export function CallCells({ call, times = 1, why }: CallCellsProps) {
+  const { capability, method, verdict, reason, by, decidedBy } = call;
   const [words, tone] = outcomeOf(call);
+  const decider = decidedBy && `${verdict === 'refused' ? '' : 'approved '}by ${nameOf(decidedBy)}`;
   return (
     <>
       <td>
         <Code>{capability ?? method ?? '–'}</Code>
       </td>
-      <td>
-        <Badge tone={tone}>{words}</Badge>{' '}
-        <span class="muted">
-          {reason} {times > 1 && `×${times} `}
-          {decidedBy && <Text>{`${refused ? '' : 'approved '}by ${nameOf(decidedBy)}`}</Text>}
-        </span>
+      <td class="outcome">
+        <Badge tone={tone}>{words}</Badge> {reason && whyOf(reason, by)} {times > 1 && `×${times} `}
+        {decider && <Text>{decider}</Text>}
+        {reason && (
+          <p class="muted small">
+            <Text>{by ? `${reason} · ${by}` : reason}</Text> {why && <a href={why}>Explain</a>}
+          </p>
+        )}
       </td>
     </>
   );

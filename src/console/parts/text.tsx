@@ -4,7 +4,10 @@ import { useNow } from '../live.ts';
 import { dateAndTime, nameOf, span } from '../words.ts';
 
 /** Characters that draw nothing, look like a plain space, or change the direction of the text around them. */
-const UNSEEN = /((?:(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]){1,200})/u;
+const BLANK = String.raw`(?! )[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]`;
+/** Such a character where it is part of an emoji: one selector after a picture or in a keycap, or a joiner between two. */
+const IN_EMOJI = String.raw`(?<=\p{ExtPict})\uFE0F|(?<=[#*\d])\uFE0F\u20E3|(?<=\p{ExtPict}[\uFE0F\p{EMod}]?)\u200D\p{ExtPict}`;
+const UNSEEN = new RegExp(`((?:(?=${BLANK})(?!${IN_EMOJI})[^]){1,200})`, 'u');
 /** The blocks that Unicode sets aside for scripts that run from right to left. */
 const RIGHT_TO_LEFT = /[\u0590-\u08FF\uFB1D-\uFDFF\uFE70-\uFEFC\u{10800}-\u{10FFF}\u{1E800}-\u{1EFFF}]/u;
 /** CSS does not apply to a tooltip, so this character fixes the direction of its text. */
@@ -50,7 +53,13 @@ export function Code({ children }: { children: string | undefined }) {
 
 export function Person({ who }: { who: Partial<Actor> }) {
   return (
-    <span title={who.sub && LEFT_TO_RIGHT_OVERRIDE + revealPlainly(`${who.sub} at ${who.issuer}`)}>
+    <span
+      title={
+        who.sub &&
+        LEFT_TO_RIGHT_OVERRIDE +
+          revealPlainly(`${who.email ? `${who.email}: ` : ''}${who.sub} at ${who.issuer}`)
+      }
+    >
       <Text>{nameOf(who)}</Text>
     </span>
   );
@@ -60,6 +69,12 @@ export function Relative({ at }: { at: number }) {
   const past = useNow() - at;
   const words = Math.abs(past) < 5000 ? 'just now' : past > 0 ? `${span(past)} ago` : `in ${span(-past)}`;
   return <time title={dateAndTime(at)}>{words}</time>;
+}
+
+/** Gives text that its box cuts short a tooltip with all of it. */
+export function titleIfCut({ target }: Event): void {
+  const box = target instanceof Element ? target.closest<HTMLElement>('td, th, .clip') : null;
+  if (box && box.scrollWidth > box.clientWidth) box.title = LEFT_TO_RIGHT_OVERRIDE + box.textContent;
 }
 
 export type Tone = 'good' | 'bad' | 'warn' | 'plain';

@@ -6,7 +6,7 @@ import { readArguments } from '../../mcp/message.ts';
 import type { Masker } from '../../scan/masker.ts';
 import type { InFlightRequest } from '../request/in-flight-request.ts';
 
-const HOLDS_MARKER = new Refusal(
+export const HOLDS_MARKER = new Refusal(
   'content_denied',
   'these arguments hold a [redacted:…] marker, which would take the place of the real value, so the call was not run; leave that part as it is.',
 );

@@ -16,6 +16,7 @@ export async function joinRun(
   if (!supervision.ready) return CONTROLS_UNKNOWN;
   const { context } = request;
   const { access, intent, incoming } = context;
+  supervision.recordCaller(context.token.identity);
   if (incoming.fanOut) {
     const { session } = incoming.fanOut;
     request.learn({

@@ -89,7 +89,7 @@ export class DecisionRecorder {
     obligations: Obligations,
     approvedBy: Actor | undefined,
   ): Promise<Attempt | Refusal> {
-    const { audit, onDecision } = this.#services;
+    const { audit, supervision, onDecision } = this.#services;
     if (onDecision && !(await this.#announce(context, undefined))) return HOOK_DENIED;
     const entry = this.#entries.attempt(context, call, obligations, approvedBy);
     try {
@@ -97,6 +97,7 @@ export class DecisionRecorder {
     } catch {
       return AUDIT_UNAVAILABLE;
     }
+    supervision.recordStart(entry);
     const note = new LiveNote(context.id, context.requestId ?? '', approvedBy, call);
     return { entry, note, span: this.#trace(context), startedAt: performance.now() };
   }

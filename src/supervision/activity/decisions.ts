@@ -1,19 +1,26 @@
 import type { AuditEntry } from '../../core/audit-entry.ts';
-import { DAY, MINUTE } from '../../core/clock.ts';
-import { foldCase } from '../../core/text/fold.ts';
 import type { Actor } from '../../core/principal.ts';
 import type { Step } from '../../store/store.ts';
 import type { Context } from '../context.ts';
-import { isId, newId, timeKey, timeOf } from '../keys.ts';
-import { pageSize, scan } from '../records.ts';
+import { isId, newId, principalId, timeKey, timeOf } from '../keys.ts';
+import { pageSize, put, scan } from '../records.ts';
 import type { Page, PageQuery } from '../records.ts';
+import { knownCallerId, searchFor } from './callers.ts';
+import type { Callers } from './callers.ts';
+import { Chart, MinuteCounts } from './chart.ts';
+import type { ChartPoint } from './chart.ts';
 import { withConcealedReason, RecentItems, VERDICTS } from './timeline.ts';
 import type { CallSummary, Verdict } from './timeline.ts';
 
 export const DECISIONS = 'decisions/';
-const MINUTES = 'minute/';
-const DECISIONS_PER_FLUSH = 200;
-const FLUSHES_KEPT = 300;
+/** Each person's latest decisions are kept apart as well, where nobody else's can push them out. */
+export const DECISIONS_OF = 'decisions-of/';
+/** When a flush last had more decisions than it keeps. */
+const SAMPLED_AT = 'decisions-sampled';
+const SHARED = { perFlush: 200, flushes: 300 };
+const PERSONAL = { perFlush: 10, flushes: 50 };
+const MAX_PEOPLE_SEARCHED = 20;
+const MAX_CHARTED = 10_000;
 /** The characters of each verdict's records that one request reads: some 3,000 decisions. */
 const MAX_SCANNED = 2 ** 20;
 
@@ -23,6 +30,8 @@ interface StoredDecision extends Partial<Actor>, Pick<AuditEntry, 'run' | 'upstr
 
 export interface RecentDecision extends Omit<StoredDecision, 'call'>, CallSummary {
   readonly id: string;
+  /** The id of the known caller, unless there was no good token. */
+  readonly caller?: string | undefined;
 }
 
 export interface DecisionQuery extends PageQuery {
@@ -30,10 +39,22 @@ export interface DecisionQuery extends PageQuery {
   readonly upstream?: string | undefined;
   readonly reason?: string | undefined;
   readonly run?: string | undefined;
+  readonly person?: string | undefined;
   /** Part of a capability, email, sub, client or reason, in any case. */
   readonly search?: string | undefined;
   /** Lists only this person's decisions, with the reasons that their agents were given. */
   readonly owner?: Actor | undefined;
+}
+
+export interface DecisionPage extends Page<RecentDecision> {
+  /** Decisions from before this time may be missing. */
+  readonly completeSince?: number | undefined;
+}
+
+export interface DecisionChart {
+  readonly items: ChartPoint[];
+  /** False where only the decisions that are still kept could be counted. */
+  readonly exact: boolean;
 }
 
 interface DecisionScan {
@@ -42,74 +63,120 @@ interface DecisionScan {
   readonly stoppedAt?: string;
 }
 
-export type ChartPoint = { readonly at: number } & Record<Verdict, number>;
+const verdictsOf = (query: DecisionQuery) => (query.verdict ? [query.verdict] : VERDICTS);
+const hasActor = <Some extends Partial<Actor>>(some: Some): some is Some & Actor => some.sub !== undefined;
 
 /** A sample of the latest decisions, and exact counts per minute. The audit trail has every one. */
 export class Decisions {
-  #latest = new RecentItems<StoredDecision>(DECISIONS_PER_FLUSH);
-  readonly #minutes = new Map<number, ChartPoint>();
+  #latest = new RecentItems<StoredDecision>(SHARED.perFlush);
+  /** By issuer and sub. */
+  readonly #personal = new Map<string, Map<string, RecentItems<StoredDecision>>>();
+  #counts = new MinuteCounts();
   #unsent: Step[] | undefined;
   readonly #context: Context;
+  readonly #callers: Callers;
 
-  constructor(context: Context) {
+  constructor(context: Context, callers: Callers) {
     this.#context = context;
+    this.#callers = callers;
   }
 
   record({ run, upstream, issuer, sub, email, client, count }: AuditEntry, call: CallSummary): void {
-    this.#latest.add(call.verdict, { call, run, upstream, issuer, sub, email, client, count });
-    this.#minutes.getOrInsertComputed(minuteOf(call.at), emptyPoint)[call.verdict] += count ?? 1;
+    const decision = { call, run, upstream, issuer, sub, email, client, count };
+    this.#latest.add(call.verdict, decision);
+    this.#counts.add(upstream, call.at, call.verdict, count ?? 1);
+    if (!this.#context.consoleUrl || issuer === undefined || sub === undefined) return;
+    const people = this.#personal.getOrInsertComputed(issuer, () => new Map());
+    people.getOrInsertComputed(sub, () => new RecentItems(PERSONAL.perFlush)).add(call.verdict, decision);
   }
 
   /** Sends what an earlier flush could not, and then what has happened since. */
   async flush(): Promise<void> {
-    const { store, clock, options } = this.#context;
+    const { store } = this.#context;
     if (this.#unsent) await store.transact(this.#unsent);
     this.#unsent = undefined;
-    if (this.#minutes.size === 0) return;
-    this.#unsent = [
-      ...this.#latest.toAppend(DECISIONS, newId(clock()), FLUSHES_KEPT, clock() + options.runs.retention),
-      ...this.#minutes.values().flatMap(toCount),
-    ];
-    this.#latest = new RecentItems(DECISIONS_PER_FLUSH);
-    this.#minutes.clear();
-    await store.transact(this.#unsent);
+    if (this.#counts.isEmpty) return;
+    await store.transact((this.#unsent = this.#takeSteps()));
     this.#unsent = undefined;
   }
 
   /** Lists decisions, newest first. */
-  async list(query: DecisionQuery): Promise<Page<RecentDecision>> {
-    if (query.cursor && !isId(query.cursor)) return { items: [] };
-    const size = pageSize(query);
-    const verdicts = VERDICTS.filter((verdict) => verdict === (query.verdict ?? verdict));
-    const scans = await Promise.all(verdicts.map((verdict) => this.#find(verdict, query, size + 1)));
-    // Past the point where one verdict's scan stopped, the other's finds would leave gaps between them.
+  async list(query: DecisionQuery): Promise<DecisionPage> {
+    const [found, completeSince] = await Promise.all([
+      this.#search(query, pageSize(query)),
+      this.#completeSince(query),
+    ]);
+    return { ...found, completeSince };
+  }
+
+  /** Counters answer for a verdict and an upstream. Any other filter is counted from the decisions that are kept. */
+  async chart(minutes: number, query: DecisionQuery): Promise<DecisionChart> {
+    const { store, clock } = this.#context;
+    const chart = new Chart(minutes, clock());
+    const exact = ![query.search, query.reason, query.run, query.person].some(Boolean);
+    if (exact) await chart.addCounters(store, verdictsOf(query), query.upstream);
+    const kept = exact ? [] : (await this.#search(query, MAX_CHARTED)).items;
+    for (const { at, verdict, count = 1 } of kept) chart.add(at, verdict, count);
+    return { items: chart.points, exact };
+  }
+
+  #takeSteps(): Step[] {
+    const { clock, options } = this.#context;
+    const [id, expiresAt] = [newId(clock()), clock() + options.runs.retention];
+    const steps = this.#latest.toAppend(DECISIONS, id, SHARED.flushes, expiresAt);
+    if (this.#latest.isSample) steps.push(put(SAMPLED_AT, clock(), expiresAt));
+    for (const [issuer, people] of this.#personal) {
+      for (const [sub, own] of people)
+        steps.push(
+          ...own.toAppend(`${DECISIONS_OF}${principalId({ issuer, sub })}/`, id, PERSONAL.flushes, expiresAt),
+        );
+    }
+    steps.push(...this.#counts.toStore());
+    this.#latest = new RecentItems(SHARED.perFlush);
+    this.#counts = new MinuteCounts();
+    this.#personal.clear();
+    return steps;
+  }
+
+  async #completeSince(query: DecisionQuery): Promise<number | undefined> {
+    const { store } = this.#context;
+    const trimmedAt = async (prefix: string) => {
+      if ((await store.count(prefix)) < SHARED.flushes) return 0;
+      const [oldest] = await store.list({ prefix, limit: 1 });
+      return oldest ? timeOf(oldest.key.slice(prefix.length)) : 0;
+    };
+    const times = await Promise.all([
+      store.get(SAMPLED_AT).then((time) => Number(time ?? 0)),
+      ...verdictsOf(query).map((verdict) => trimmedAt(`${DECISIONS}${verdict}/`)),
+    ]);
+    return Math.max(...times) || undefined;
+  }
+
+  async #search(query: DecisionQuery, size: number): Promise<Page<RecentDecision>> {
+    if ([query.cursor, query.person].some((id) => id && !isId(id))) return { items: [] };
+    const lists = [DECISIONS, ...(await this.#peopleIn(query)).map((person) => `${DECISIONS_OF}${person}/`)];
+    const prefixes = lists.flatMap((list) => verdictsOf(query).map((verdict) => `${list}${verdict}/`));
+    const scans = await Promise.all(prefixes.map((prefix) => this.#find(prefix, query, size + 1)));
+    // Past the point where one scan stopped, the others' finds would leave gaps between them.
     const stoppedAt = scans
       .flatMap((each) => each.stoppedAt ?? [])
       .sort()
       .at(-1);
-    const found = scans.flatMap((each) => each.found).filter(({ id }) => !stoppedAt || id > stoppedAt);
+    const byId = new Map(scans.flatMap(({ found }) => found.map((each) => [each.id, each] as const)));
+    const found = [...byId.values()].filter(({ id }) => !stoppedAt || id > stoppedAt);
     const items = found.sort((one, other) => (one.id < other.id ? 1 : -1)).slice(0, size);
     return { items, nextCursor: found.length > size ? items.at(-1)?.id : stoppedAt };
   }
 
-  /** One point for each of the last `minutes` minutes, at most a day's, oldest first. */
-  async chart(minutes: number): Promise<ChartPoint[]> {
-    const { store, clock } = this.#context;
-    const length = Math.min(Math.max(Math.floor(minutes) || 1, 1), DAY / MINUTE);
-    const first = minuteOf(clock()) - (length - 1) * MINUTE;
-    const points = Array.from({ length }, (_, index) => emptyPoint(first + index * MINUTE));
-    const after = MINUTES + timeKey(first);
-    const counters = await store.list({ prefix: MINUTES, after, limit: 2 * length });
-    for (const { key, value } of counters) {
-      const [, time = '', verdict] = key.split('/');
-      const point = points[(timeOf(time) - first) / MINUTE];
-      if (point) point[verdict as Verdict] = Number(value);
-    }
-    return points;
+  /** The people whose own decisions a query asks for. */
+  async #peopleIn({ owner, person, search }: DecisionQuery): Promise<string[]> {
+    const named = owner ? principalId(owner) : person;
+    if (named || !search) return named ? [named] : [];
+    const { items } = await this.#callers.list({ search, limit: MAX_PEOPLE_SEARCHED });
+    return [...new Set(items.map((caller) => caller.person))];
   }
 
-  async #find(verdict: Verdict, query: DecisionQuery, wanted: number): Promise<DecisionScan> {
-    const prefix = `${DECISIONS}${verdict}/`;
+  async #find(prefix: string, query: DecisionQuery, wanted: number): Promise<DecisionScan> {
     const { cursor, owner } = query;
     const matches = this.#filter(query);
     // Most records hold no match for a narrow filter, and looking is far cheaper than parsing.
@@ -125,10 +192,11 @@ export class Decisions {
         const mayHold = needles.every((needle) => value.includes(needle));
         for (const stored of mayHold ? (JSON.parse(value) as StoredDecision[]).reverse() : []) {
           const seen = owner ? { ...stored, call: withConcealedReason(stored.call) } : stored;
-          if (!matches(seen)) continue;
-          const { call, ...caller } = seen;
-          const id = `${record}.${timeKey(call.turn)}`;
-          if ((!cursor || id < cursor) && found.push({ id, ...caller, ...call }) === wanted) return { found };
+          const id = `${record}.${timeKey(seen.call.turn)}`;
+          if (!matches(seen) || (cursor && id >= cursor)) continue;
+          const { call, ...about } = seen;
+          const caller = hasActor(about) ? knownCallerId(about) : undefined;
+          if (found.push({ id, caller, ...about, ...call }) === wanted) return { found };
         }
         scanned += value.length;
         if (scanned > MAX_SCANNED) return { found, stoppedAt: record };
@@ -137,27 +205,23 @@ export class Decisions {
     return { found };
   }
 
-  #filter({ upstream, reason, run, search, owner }: DecisionQuery): (stored: StoredDecision) => boolean {
+  #filter({
+    upstream,
+    reason,
+    run,
+    person,
+    search,
+    owner,
+  }: DecisionQuery): (stored: StoredDecision) => boolean {
     const { personKey } = this.#context;
-    const person = owner && personKey(owner);
-    const part = foldCase(search?.trim() ?? '');
-    const hasPart = (field: string | undefined) => field !== undefined && foldCase(field).includes(part);
+    const ownerKey = owner && personKey(owner);
+    const hasText = searchFor(search);
     return (stored) =>
       (!upstream || stored.upstream === upstream) &&
       (!reason || stored.call.reason === reason) &&
       (!run || stored.run === run) &&
-      (!owner || (stored.sub !== undefined && personKey(stored as Actor) === person)) &&
-      (!part ||
-        [stored.call.capability, stored.call.reason, stored.email, stored.sub, stored.client].some(hasPart));
+      (!person || (hasActor(stored) && principalId(stored) === person)) &&
+      (!owner || (hasActor(stored) && personKey(stored) === ownerKey)) &&
+      hasText(stored.call.capability, stored.call.reason, stored.email, stored.sub, stored.client);
   }
-}
-
-const minuteOf = (time: number) => time - (time % MINUTE);
-const emptyPoint = (at: number): ChartPoint => ({ at, allowed: 0, refused: 0 });
-
-function toCount(point: ChartPoint): Step[] {
-  return VERDICTS.map((verdict) => {
-    const key = `${MINUTES}${timeKey(point.at)}/${verdict}`;
-    return { op: 'add', key, by: point[verdict], expiresAt: point.at + DAY };
-  });
 }

@@ -2,23 +2,25 @@ import type { AuditEntry, Outcome } from '../../core/audit-entry.ts';
 import type { Actor } from '../../core/principal.ts';
 import { mayBeConcealed } from '../../core/reasons.ts';
 import type { Step, Store } from '../../store/store.ts';
-import { newId } from '../keys.ts';
+import { newId, timeKey, timeOf } from '../keys.ts';
 import { put, scan } from '../records.ts';
 
-export const VERDICTS = ['allowed', 'refused'] as const;
+export const VERDICTS = ['allowed', 'held', 'refused'] as const;
 export type Verdict = (typeof VERDICTS)[number];
 
 export const TIMELINES = 'calls/';
 const MAX_TEXT = 256;
-const CALLS_PER_FLUSH = 50;
+/** A run keeps all of its calls until it has had this many, and then only its latest flushes. */
+const CALLS_KEPT_WHOLE = 1000;
+const CALLS_PER_FLUSH = { whole: 200, later: 50 };
 const FLUSHES_KEPT = 100;
-const CALLS_SHOWN = 100;
 
 /** One call. It leaves out the fields of an audit entry that can hold argument values. */
 export interface CallSummary extends Pick<
   AuditEntry,
-  'event' | 'callId' | 'capability' | 'reason' | 'durationMs'
+  'event' | 'callId' | 'capability' | 'reason' | 'by' | 'durationMs'
 > {
+  /** When the call ended or, while it runs, began. */
   readonly at: number;
   /** Orders the calls that one replica saw in one millisecond. */
   readonly turn: number;
@@ -42,9 +44,14 @@ export function shownAs(label: string, wasHeld: boolean): string {
   return clip(wasHeld ? withoutArguments(label) : label);
 }
 
-/** The call with the reason that its caller was given, so that names cannot be probed. */
+/** The call with the reason that its caller was given, so that neither names nor the policy can be probed. */
 export function withConcealedReason(call: CallSummary): CallSummary {
-  return mayBeConcealed(call.reason) ? { ...call, reason: 'policy_denied' } : call;
+  return { ...call, by: undefined, reason: mayBeConcealed(call.reason) ? 'policy_denied' : call.reason };
+}
+
+function verdictOf({ event, reason, detail }: AuditEntry): Verdict {
+  if (reason === 'approval_pending' && detail !== 'too_many_pending') return 'held';
+  return event === 'denied' || event === 'refused' ? 'refused' : 'allowed';
 }
 
 let turn = 0;
@@ -56,12 +63,13 @@ export function summariseCall(entry: AuditEntry, outcome: Outcome | undefined, a
   return {
     at,
     turn: turn++,
-    verdict: event === 'denied' || event === 'refused' ? 'refused' : 'allowed',
+    verdict: verdictOf(entry),
     event,
     callId,
     capability: capability && shownAs(capability, wasHeld),
     method: method && clip(method),
     reason,
+    by: entry.by,
     durationMs,
     decidedBy: entry.approvedBy ?? entry.deniedBy,
   };
@@ -69,7 +77,9 @@ export function summariseCall(entry: AuditEntry, outcome: Outcome | undefined, a
 
 /** The latest items of each verdict, kept apart so that a flood of one cannot push out the other. */
 export class RecentItems<Item> {
-  readonly #items: Record<Verdict, Item[]> = { allowed: [], refused: [] };
+  readonly #items: Record<Verdict, Item[]> = { allowed: [], held: [], refused: [] };
+  /** Whether there were more items than are kept. */
+  isSample = false;
   readonly #size: number;
 
   constructor(size: number) {
@@ -78,39 +88,66 @@ export class RecentItems<Item> {
 
   add(verdict: Verdict, item: Item): void {
     const items = this.#items[verdict];
-    if (items.push(item) === 2 * this.#size) items.splice(0, this.#size);
+    if (items.push(item) > this.#size) this.isSample = true;
+    if (items.length === 2 * this.#size) items.splice(0, this.#size);
   }
 
   /** Writes each verdict's items as one record, and keeps the last `keep` such records. */
-  toAppend(prefix: string, id: string, keep: number | undefined, expiresAt: number): Step[] {
+  toAppend(
+    prefix: string,
+    id: string,
+    keep: number | undefined,
+    expiresAt: number,
+    size = this.#size,
+  ): Step[] {
     return VERDICTS.filter((verdict) => this.#items[verdict].length > 0).flatMap((verdict): Step[] => {
-      const append = put(`${prefix}${verdict}/${id}`, this.#items[verdict].slice(-this.#size), expiresAt);
+      const append = put(`${prefix}${verdict}/${id}`, this.#items[verdict].slice(-size), expiresAt);
       return keep ? [append, { op: 'trim', prefix: `${prefix}${verdict}/`, keep }] : [append];
     });
   }
 }
 
 export type Timeline = RecentItems<CallSummary>;
-export const newTimeline = (): Timeline => new RecentItems(CALLS_PER_FLUSH);
+export const newTimeline = (): Timeline => new RecentItems(CALLS_PER_FLUSH.whole);
 
 export function toExtend(run: { id: string; calls: number }, calls: Timeline, now: number, ttl: number) {
-  const keep = run.calls > FLUSHES_KEPT ? FLUSHES_KEPT : undefined;
-  return calls.toAppend(`${TIMELINES}${run.id}/`, newId(now), keep, now + ttl);
+  const prefix = `${TIMELINES}${run.id}/`;
+  return run.calls > CALLS_KEPT_WHOLE
+    ? calls.toAppend(prefix, newId(now), FLUSHES_KEPT, now + ttl, CALLS_PER_FLUSH.later)
+    : calls.toAppend(prefix, newId(now), undefined, now + ttl);
 }
 
 export const toDropTimeline = (run: string): Step => ({ op: 'trim', prefix: `${TIMELINES}${run}/`, keep: 0 });
 
-/** A run's latest calls of each verdict, newest first. */
-export async function readTimeline(store: Store, run: string): Promise<CallSummary[]> {
+/** Sorts as the calls began. A refusal's `durationMs` is not the upstream's time, so it counts from its end. */
+export function positionOf({ at, durationMs = 0, verdict, turn: order }: CallSummary): string {
+  return `${timeKey(verdict === 'allowed' ? at - durationMs : at)}.${timeKey(order)}`;
+}
+
+export const latestFirst = (calls: readonly CallSummary[]) =>
+  calls
+    .map((call) => ({ call, position: positionOf(call) }))
+    .sort((one, other) => (one.position < other.position ? 1 : -1))
+    .map(({ call }) => call);
+
+/** The last `limit` calls of each verdict that a run began before a position, the latest first. */
+export async function readTimeline(
+  store: Store,
+  run: string,
+  limit: number,
+  before = '~',
+): Promise<CallSummary[]> {
   const latest = async (verdict: Verdict) => {
-    const calls: CallSummary[] = [];
-    const range = { prefix: `${TIMELINES}${run}/${verdict}/`, descending: true, limit: 20 };
-    for await (const entries of scan(store, range)) {
-      for (const { value } of entries) calls.push(...(JSON.parse(value) as CallSummary[]).reverse());
-      if (calls.length >= CALLS_SHOWN) break;
+    const prefix = `${TIMELINES}${run}/${verdict}/`;
+    let calls: CallSummary[] = [];
+    for await (const entries of scan(store, { prefix, descending: true, limit: Math.min(limit + 1, 20) })) {
+      const read = entries.flatMap(({ value }) => JSON.parse(value) as CallSummary[]);
+      calls = latestFirst([...calls, ...read.filter((call) => positionOf(call) < before)]).slice(0, limit);
+      // No call in an earlier flush can have begun after that flush.
+      const last = calls[limit - 1];
+      if (last && timeOf(entries.at(-1)?.key.slice(prefix.length) ?? '') < timeOf(positionOf(last))) break;
     }
-    return calls.slice(0, CALLS_SHOWN);
+    return calls;
   };
-  const calls = (await Promise.all(VERDICTS.map(latest))).flat();
-  return calls.sort((one, other) => other.at - one.at || other.turn - one.turn);
+  return latestFirst((await Promise.all(VERDICTS.map(latest))).flat());
 }

@@ -52,6 +52,7 @@ const PENDING = 'approval-pending/';
 const UNREPORTED = 'approval-unreported/';
 const recordKey = (id: string) => `approval/${id}`;
 const argumentsKey = (id: string) => `approval-arguments/${id}`;
+const waitingPrefix = (id: string) => `approval-waiting/${id}/`;
 const pointerKey = (callKey: string) => `approval-for/${callKey}`;
 export const cursorOf = ({ id, expiresAt }: Approval) => `${timeKey(expiresAt)}.${id}`;
 const pendingKey = (approval: Approval) => PENDING + cursorOf(approval);
@@ -202,6 +203,18 @@ export class ApprovalRecords {
   async inputOf({ id }: Approval): Promise<string | undefined> {
     const sealed = await read<string>(this.#context.store, argumentsKey(id));
     return sealed && this.#context.keyring.open(argumentsKey(id), sealed.value);
+  }
+
+  /** Says in the store that a request waits for the approval, until the result is disposed of or its wait is over. */
+  markWaiting(id: string, callId: string): Disposable {
+    const { store, clock, options, fault } = this.#context;
+    const key = waitingPrefix(id) + callId;
+    store.transact([put(key, true, clock() + options.approvals.wait)]).catch(fault);
+    return { [Symbol.dispose]: () => void store.transact([{ op: 'delete', key }]).catch(fault) };
+  }
+
+  async hasWaiter({ id }: Approval): Promise<boolean> {
+    return (await this.#context.store.list({ prefix: waitingPrefix(id), limit: 1 })).length > 0;
   }
 
   countPending(): Promise<number> {

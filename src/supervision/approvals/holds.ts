@@ -96,6 +96,7 @@ export class Holds {
     id: string,
     rules: string,
   ): Promise<Charge | Refusal | Outdated> {
+    using _waiting = this.#approvals.markWaiting(id, call.callId);
     for (;;) {
       const [stored, notCancelled] = await Promise.all([
         this.#approvals.find(id),

@@ -1,5 +1,5 @@
 import { actorOf, principalKey } from '../../core/principal.ts';
-import type { Principal } from '../../core/principal.ts';
+import type { Actor, Principal } from '../../core/principal.ts';
 import type { Refusal } from '../../core/refusal.ts';
 import { ADMIN_PERMISSIONS } from '../../policy/evaluate/obligations.ts';
 import { cursorOf } from './approval-records.ts';
@@ -8,11 +8,15 @@ import { auditedChange } from '../audited-change.ts';
 import type { Context } from '../context.ts';
 import type { Decider, Deciders } from './deciders.ts';
 import type { Page, PageQuery } from '../records.ts';
-import { withoutArguments } from '../activity/timeline.ts';
+import { readTimeline, withConcealedReason, withoutArguments } from '../activity/timeline.ts';
+import type { CallSummary } from '../activity/timeline.ts';
+import { timeKey } from '../keys.ts';
 
 const MAX_REASON = 1000;
 /** A page of approvals ends once its arguments come to this many characters. */
 const MAX_PAGE_ARGUMENTS = 8 * 2 ** 20;
+const MAX_COUNTED = 1000;
+const CALLS_BEFORE = 3;
 
 export interface PendingApproval extends Omit<
   Approval,
@@ -25,6 +29,21 @@ export interface PendingApproval extends Omit<
   /** Canonical JSON text of the part of `_meta` that the approval covers, if there is any. */
   readonly meta: string | undefined;
   readonly digest: string | undefined;
+}
+
+/** What the store says of an approval now. It can be read for an hour after its decision lapses. */
+export interface ApprovalStatus extends Pick<
+  Approval,
+  'id' | 'principal' | 'upstream' | 'capability' | 'expiresAt'
+> {
+  /** `used` has released its call, `lapsed` was approved and never used, and `outdated` was opened under other rules. */
+  readonly state: Approval['state'] | 'lapsed' | 'outdated';
+  readonly decidedBy: Actor | undefined;
+  readonly reason: string | undefined;
+  /** Whether a request is waiting for it, on any replica. */
+  readonly waiting: boolean;
+  /** The last calls of its run from before it was held, the latest first. */
+  readonly before: CallSummary[];
 }
 
 export interface Ruling {
@@ -74,6 +93,43 @@ export class Inbox {
     return isListed ? this.#show(approval, user) : undefined;
   }
 
+  /** How many approvals `list` has for the user, on all of its pages. */
+  async count(user: Principal): Promise<number> {
+    let [total, cursor]: [number, string?] = [0];
+    do {
+      const found = await this.#approvals.list({ cursor, limit: MAX_COUNTED }, (each) =>
+        this.#isVisible(each, user),
+      );
+      [total, cursor] = [total + found.items.length, found.nextCursor];
+    } while (cursor && total < MAX_COUNTED);
+    return total;
+  }
+
+  /** The status of an approval that the user may see, pending or not. */
+  async status(id: string, user: Principal): Promise<ApprovalStatus | undefined> {
+    const approval = (await this.#approvals.find(id))?.value;
+    if (!approval || !this.#isVisible(approval, user)) return undefined;
+    const { principal, upstream, capability, expiresAt, run, openedAt, decider, reason } = approval;
+    const mayRead = this.#concerns(approval, user);
+    const [waiting, calls] = await Promise.all([
+      this.#approvals.hasWaiter(approval),
+      readTimeline(this.#context.store, run, CALLS_BEFORE, timeKey(openedAt)),
+    ]);
+    const before = calls.slice(0, CALLS_BEFORE);
+    return {
+      id,
+      principal,
+      upstream,
+      capability: mayRead ? capability : withoutArguments(capability),
+      expiresAt,
+      state: this.#stateOf(approval),
+      decidedBy: decider,
+      reason: mayRead ? reason : undefined,
+      waiting,
+      before: user.can(ADMIN_PERMISSIONS.view) ? before : before.map(withConcealedReason),
+    };
+  }
+
   async decide(id: string, ruling: Ruling, by: Decider): Promise<RulingOutcome | Refusal> {
     const [approvals, deciders] = [this.#approvals, this.#deciders];
     const stored = await approvals.find(id);
@@ -95,6 +151,15 @@ export class Inbox {
       void this.#context.audit.append({ event: 'admin', ...decider, ...action, reason: 'already_decided' });
       return 'already_decided';
     });
+  }
+
+  #stateOf(approval: Approval): ApprovalStatus['state'] {
+    const { state, expiresAt, superseded } = approval;
+    const isOver = expiresAt <= this.#context.clock();
+    if (superseded) return 'outdated';
+    if (state === 'approved' && isOver) return 'lapsed';
+    if (state !== 'pending' || this.#approvals.isOpen(approval)) return state;
+    return isOver ? 'expired' : 'outdated';
   }
 
   #concerns(approval: Approval, user: Principal): boolean {

@@ -41,6 +41,8 @@ export interface RunQuery extends PageQuery {
   readonly state?: RunState | undefined;
   /** Lists only this person's runs. */
   readonly owner?: Actor | undefined;
+  /** A further test, for what no index holds. */
+  readonly where?: ((run: Run) => boolean | Promise<boolean>) | undefined;
 }
 
 /** A run's next version, and further steps for the same transaction. */
@@ -174,13 +176,13 @@ export class RunRecords {
 
   /** Lists runs, newest first. */
   list(query: RunQuery): Promise<Page<Run>> {
-    const { owner, state } = query;
+    const { owner, state, where } = query;
     const prefix = owner ? byOwner(this.ownerOf(owner)) : state ? byState(state) : RUNS;
     return page(this.#context.store, { prefix, descending: true }, query, async ({ key, value }) => {
-      if (prefix === RUNS) return summarise(JSON.parse(value) as RunRecord);
       if (state && JSON.parse(value) !== state) return undefined;
-      const run = await this.find(key.slice(prefix.length));
-      return run && summarise(run);
+      const run =
+        prefix === RUNS ? (JSON.parse(value) as RunRecord) : await this.find(key.slice(prefix.length));
+      return run && (!where || (await where(run))) ? summarise(run) : undefined;
     });
   }
 

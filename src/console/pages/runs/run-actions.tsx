@@ -1,24 +1,28 @@
-import type { Me, RunDetailView } from '../../admin/types.ts';
-import { api, controlPath } from '../api.ts';
-import { confirmed, report } from '../parts/overlays.tsx';
-import { nameOf } from '../words.ts';
+import type { Me, RunDetailView } from '../../../admin/types.ts';
+import { api, controlPath } from '../../api.ts';
+import { confirmed, report } from '../../parts/overlays.tsx';
+import { nameOf } from '../../words.ts';
 
 /** Three buttons that stay where they are, so that a change from elsewhere never turns one into another. */
 export function RunActions({ run, me, onChange }: { run: RunDetailView; me: Me; onChange: () => void }) {
   const { id, principal, upstream, halts } = run;
   const { issuer, sub, client } = principal;
   const whom = `${nameOf(principal)}${client ? ` through ${client}` : ''} on ${upstream}`;
+  const own = halts.filter(({ covers }) => covers === 'agent');
 
   async function pause() {
-    const body = { match: { issuer, sub, client }, upstreams: [upstream], paused: true };
+    // Only a token that names no client matches this placeholder.
+    const body = { match: { issuer, sub, client: client ?? '(none)' }, upstreams: [upstream], paused: true };
     report(await api('PUT', controlPath(`pause-${id}`), { body }), `Paused ${whom}.`);
   }
 
   async function resume() {
-    const names = halts.map(({ control }) => control);
-    const text = `This removes ${names.join(' and ')}, for everyone whom that covers.`;
+    const wider = halts.filter((halt) => !own.includes(halt)).map(({ control }) => control);
+    const stays = wider.length > 0 ? ` Its calls are still refused by ${wider.join(' and ')}.` : '';
+    const text = `This lifts what is on ${whom} alone.${stays}`;
     if (!(await confirmed({ title: 'Resume this agent?', text, action: 'Resume agent' }))) return;
-    for (const name of names) if (!report(await api('DELETE', controlPath(name)), `Resumed ${whom}.`)) return;
+    for (const { control } of own)
+      if (!report(await api('DELETE', controlPath(control)), `Resumed ${whom}.${stays}`)) return;
   }
 
   async function stop() {
@@ -32,10 +36,10 @@ export function RunActions({ run, me, onChange }: { run: RunDetailView; me: Me; 
     <>
       {me.may.operate && (
         <>
-          <button disabled={halts.length > 0} onClick={press(pause)}>
+          <button disabled={own.length > 0} onClick={press(pause)}>
             Pause
           </button>
-          <button disabled={halts.length === 0} onClick={press(resume)}>
+          <button disabled={own.length === 0} onClick={press(resume)}>
             Resume
           </button>
         </>
@@ -43,7 +47,7 @@ export function RunActions({ run, me, onChange }: { run: RunDetailView; me: Me; 
       {run.mayStop && (
         <button
           class="danger"
-          disabled={halts.some(({ state }) => state === 'stopped') && run.state !== 'open'}
+          disabled={own.some(({ state }) => state === 'stopped') && run.state !== 'open'}
           onClick={press(stop)}
         >
           Stop

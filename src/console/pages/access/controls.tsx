@@ -1,12 +1,12 @@
 import { useState } from 'preact/hooks';
-import type { Control, Mark, Me, Page } from '../../admin/types.ts';
-import { api, controlPath } from '../api.ts';
-import { usePaged } from '../live.ts';
-import { confirmed, report } from '../parts/overlays.tsx';
-import { Empty } from '../parts/states.tsx';
-import { List } from '../parts/table.tsx';
-import { Badge, Code, Person, Relative, Text } from '../parts/text.tsx';
-import { nameOf } from '../words.ts';
+import type { ControlView, Mark, Me, Page } from '../../../admin/types.ts';
+import { api, controlPath } from '../../api.ts';
+import { usePaged } from '../../live.ts';
+import { confirmed, report } from '../../parts/overlays.tsx';
+import { Empty } from '../../parts/states.tsx';
+import { List } from '../../parts/table.tsx';
+import { Badge, Code, Person, Relative, Text } from '../../parts/text.tsx';
+import { nameOf } from '../../words.ts';
 import { ControlForm } from './control-form.tsx';
 
 const CONTROL_COLUMNS = { Name: '', Covers: '', Effect: '', 'Set by': 'w4', '': 'w2' };
@@ -19,10 +19,13 @@ const plainly = (value: unknown): string =>
       ? value.map(plainly).join(', ')
       : JSON.stringify(value);
 
-const pairs = (fields: object) => Object.entries(fields).map(([key, value]) => `${key} ${plainly(value)}`);
+const pairs = (fields: object) =>
+  Object.entries(fields)
+    .filter(([, value]) => value !== undefined)
+    .map(([key, value]) => `${key} ${plainly(value)}`);
 
 export function Controls({ me }: { me: Me }) {
-  const controls = usePaged<Page<Control>>('/controls', {}, (control) => control.name);
+  const controls = usePaged<Page<ControlView>>('/controls', {}, (control) => control.name);
   const marks = usePaged<Page<Mark>>('/marks', {}, (mark) => mark.id);
   const [adding, setAdding] = useState(false);
 
@@ -51,9 +54,7 @@ export function Controls({ me }: { me: Me }) {
           </button>
         )}
       </div>
-      {adding && (
-        <ControlForm me={me} taken={controls.data?.items.map(({ name }) => name) ?? []} onAdded={onAdded} />
-      )}
+      {adding && <ControlForm me={me} onAdded={onAdded} />}
       <List
         list={controls}
         columns={CONTROL_COLUMNS}
@@ -109,11 +110,13 @@ export function Controls({ me }: { me: Me }) {
   );
 }
 
-function ControlCells({ name, guard, by, at, stops }: Control) {
+function ControlCells({ name, guard, by, at, stops, person }: ControlView) {
   const { name: _name, match, upstreams, paused, stopped, deny, ...limits } = guard;
   const { issuer, ...fields } = (match ?? {}) as Record<string, unknown>;
-  const tests = pairs(fields);
-  const whom = tests.join('; ') || (issuer ? `issuer ${plainly(issuer)}` : 'Everyone');
+  const tests = pairs(person ? { ...fields, sub: undefined } : fields);
+  const whom =
+    [person && nameOf(person.principal), ...tests].filter(Boolean).join('; ') ||
+    (issuer ? `issuer ${plainly(issuer)}` : 'Everyone');
   return (
     <>
       <td>
@@ -122,7 +125,9 @@ function ControlCells({ name, guard, by, at, stops }: Control) {
         </a>
       </td>
       <td title={issuer ? plainly(issuer) : undefined}>
-        <Text>{upstreams ? `${whom}, on ${plainly(upstreams)}` : whom}</Text>
+        <a href={person && `#/people/${person.id}`}>
+          <Text>{upstreams ? `${whom}, on ${plainly(upstreams)}` : whom}</Text>
+        </a>
       </td>
       <td>
         {deny && <Badge tone="bad">Cut off</Badge>}

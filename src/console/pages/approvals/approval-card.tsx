@@ -1,34 +1,33 @@
 import { useEffect, useMemo, useState } from 'preact/hooks';
-import type { ApprovalView } from '../../admin/types.ts';
-import { api } from '../api.ts';
-import { useDraft } from '../drafts.ts';
-import { useNow } from '../live.ts';
-import { isLong, layOut } from '../parts/arguments.tsx';
-import { report } from '../parts/overlays.tsx';
-import { Badge, Code, hasRightToLeft, hasUnseen, Person, Relative, Text } from '../parts/text.tsx';
-import { count, countdown, nameOf } from '../words.ts';
+import type { ApprovalStatusView, ApprovalView, Me } from '../../../admin/types.ts';
+import { api } from '../../api.ts';
+import { useDraft } from '../../drafts.ts';
+import { useNow } from '../../live.ts';
+import { isLong, layOut } from '../../parts/arguments.tsx';
+import { report } from '../../parts/overlays.tsx';
+import { Badge, Code, hasRightToLeft, hasUnseen, Person, Relative, Text } from '../../parts/text.tsx';
+import { approversOf, count, countdown, nameOf } from '../../words.ts';
+import { CallsBefore, ENDINGS, Progress } from './approval-status.tsx';
 
 interface ApprovalCardProps {
   readonly approval: ApprovalView<string>;
-  /** Whether the approval is no longer pending. */
-  readonly gone: boolean;
+  readonly status: ApprovalStatusView | undefined;
+  readonly me: Me;
   readonly onDecided: () => void;
 }
 
 /** A card can appear under a click that was meant for something else. */
 const ARMING_MS = 600;
-const TONES = { Approved: 'good', Denied: 'bad', Expired: 'plain', Ended: 'plain' } as const;
 
-export function ApprovalCard({ approval, gone, onDecided }: ApprovalCardProps) {
+export function ApprovalCard({ approval, status, me, onDecided }: ApprovalCardProps) {
   const { id, digest, capability, upstream, principal, arguments: args, meta, mayDecide } = approval;
   const text = args && args + (meta ?? '');
   const reason = useDraft(`reason ${id}`);
   const [ready, setReady] = useState(false);
-  const [decided, setDecided] = useState<'Approved' | 'Denied'>();
+  const [decided, setDecided] = useState(false);
   const [whole, setWhole] = useState(() => !isLong(text ?? ''));
   const left = approval.expiresAt - useNow();
-  const ending = useMemo(() => (gone ? (left > 0 ? 'Ended' : 'Expired') : undefined), [gone]);
-  const outcome = decided ?? ending;
+  const outcome = status && status.state !== 'pending' ? ENDINGS[status.state] : undefined;
   const laidOut = useMemo(() => [args, meta].map((each) => layOut(each ?? '', whole)), [text, whole]);
   const suspect = useMemo(() => hasUnseen(text ?? ''), [text]);
   const rightToLeft = useMemo(
@@ -40,7 +39,7 @@ export function ApprovalCard({ approval, gone, onDecided }: ApprovalCardProps) {
     return () => clearTimeout(timer);
   }, []);
 
-  const open = ready && !outcome;
+  const open = ready && !outcome && !decided;
   async function decide(decision: 'approve' | 'deny') {
     setReady(false);
     const body = {
@@ -49,7 +48,7 @@ export function ApprovalCard({ approval, gone, onDecided }: ApprovalCardProps) {
       reason: decision === 'deny' && reason.value.trim() ? reason.value : undefined,
     };
     const done = decision === 'approve' ? 'Approved' : 'Denied';
-    if (report(await api('POST', `/approvals/${id}`, { body }), `${done} ${capability}.`)) setDecided(done);
+    if (report(await api('POST', `/approvals/${id}`, { body }), `${done} ${capability}.`)) setDecided(true);
     setReady(true);
     onDecided();
   }
@@ -62,17 +61,29 @@ export function ApprovalCard({ approval, gone, onDecided }: ApprovalCardProps) {
         </h2>
         <span class="verdict">
           {outcome ? (
-            <Badge tone={TONES[outcome]}>{outcome}</Badge>
+            <Badge tone={outcome[1]}>{outcome[0]}</Badge>
           ) : (
             <Badge tone={left < 60_000 ? 'bad' : 'warn'}>{countdown(left)} left</Badge>
           )}
         </span>
       </header>
+      {approval.description && (
+        <div class="description" tabIndex={0} role="note" aria-label="Pinned description">
+          <h3>What it does, as pinned</h3>
+          {approval.description.split('\n').map((line, at) => (
+            <p key={at}>
+              <Text>{line}</Text>
+            </p>
+          ))}
+        </div>
+      )}
       <dl class="facts">
         <div class="long">
           <dt>{approval.own ? 'For you' : 'For'}</dt>
           <dd>
-            <Person who={principal} />
+            <a href={me.may.view ? `#/people/${approval.person}` : undefined}>
+              <Person who={principal} />
+            </a>
           </dd>
         </div>
         <div>
@@ -92,6 +103,7 @@ export function ApprovalCard({ approval, gone, onDecided }: ApprovalCardProps) {
           </dd>
         </div>
       </dl>
+      <CallsBefore calls={status?.before} />
       {suspect && (
         <p class="callout warn">
           These arguments hold invisible or direction-changing characters, shown here as \u escapes.
@@ -121,15 +133,19 @@ export function ApprovalCard({ approval, gone, onDecided }: ApprovalCardProps) {
           Show all {count(text?.length ?? 0)} characters{mayDecide && ' to approve'}
         </button>
       )}
+      <Progress status={status} />
       {mayDecide ? (
         <footer>
           <input
             aria-label="Reason for denying"
-            placeholder="If you deny, tell the model why"
+            placeholder="To deny, say why and press Enter"
             maxLength={1000}
             value={reason.value}
             readOnly={Boolean(outcome)}
             onInput={(event) => reason.set(event.currentTarget.value)}
+            onKeyDown={({ key, isComposing }) =>
+              void (key === 'Enter' && !isComposing && open && reason.value.trim() && decide('deny'))
+            }
           />
           <button class="danger" aria-disabled={!open} onClick={() => void (open && decide('deny'))}>
             Deny
@@ -147,7 +163,7 @@ export function ApprovalCard({ approval, gone, onDecided }: ApprovalCardProps) {
           {approval.own
             ? 'Someone else must decide this call.'
             : 'Only its caller and its approvers see the arguments.'}{' '}
-          It needs {approval.approvers.map((list) => list.join(' or ')).join(', and ')}.
+          It waits for {approversOf(approval.approvers)}.
         </p>
       )}
     </article>

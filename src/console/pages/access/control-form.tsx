@@ -1,12 +1,13 @@
 import { useState } from 'preact/hooks';
-import type { Me, Page, RunView, StoredControl } from '../../admin/types.ts';
-import { api, controlPath } from '../api.ts';
-import { useDraft } from '../drafts.ts';
-import { useLive } from '../live.ts';
-import { Choice, Field, Form, Select } from '../parts/fields.tsx';
-import { confirmed, notify } from '../parts/overlays.tsx';
-import { Problem } from '../parts/states.tsx';
-import { commaList, jsonFault } from '../words.ts';
+import type { ControlPreview, Me, Page, RunView, StoredControl } from '../../../admin/types.ts';
+import { api, controlPath } from '../../api.ts';
+import { useDraft } from '../../drafts.ts';
+import { useLive } from '../../live.ts';
+import { Choice, Field, Form, Select } from '../../parts/fields.tsx';
+import { confirmed, notify } from '../../parts/overlays.tsx';
+import { Problem } from '../../parts/states.tsx';
+import { commaList, jsonFault } from '../../words.ts';
+import { describePreview } from './control-preview.ts';
 
 const EFFECTS = {
   '': 'Pause',
@@ -25,12 +26,10 @@ const NOTES: Partial<Record<string, string>> = {
 
 interface ControlFormProps {
   readonly me: Me;
-  /** The names of the existing controls. */
-  readonly taken: readonly string[];
   readonly onAdded: () => void;
 }
 
-export function ControlForm({ me, taken, onAdded }: ControlFormProps) {
+export function ControlForm({ me, onAdded }: ControlFormProps) {
   const useField = (key: string) => useDraft(`control ${key}`);
   const [name, effect, upstream] = [useField('name'), useField('effect'), useField('upstream')];
   const [email, client, json] = [useField('email'), useField('client'), useField('json')];
@@ -73,16 +72,16 @@ export function ControlForm({ me, taken, onAdded }: ControlFormProps) {
     if (hasLists && Object.keys(effectOf()).length === 0)
       return setProblem('name a tool, a prompt or a resource');
     const key = name.value.trim();
-    const question = {
-      title: 'Replace this control?',
-      text: `There is one named ${key} already.`,
-      action: 'Replace',
-    };
-    if (taken.includes(key) && !(await confirmed(question))) return;
-    const answer = await api<StoredControl>('PUT', controlPath(key), {
-      body: asJson ? json.value : guardOf(),
-    });
-    if (!answer.ok) return setProblem([answer.message, answer.problems?.[0]?.fix].filter(Boolean).join('. '));
+    const body = asJson ? json.value : guardOf();
+    const preview = await api<ControlPreview>('POST', `${controlPath(key)}/preview`, { body });
+    if (!preview.ok)
+      return setProblem([preview.message, preview.problems?.[0]?.fix].filter(Boolean).join('. '));
+    setProblem(undefined);
+    const title = `${effect.value === '' ? 'Pause' : cutsOff ? 'Cut off' : 'Narrow'} ${preview.body.everyone ? 'everyone' : 'these callers'}?`;
+    const action = preview.body.replaces ? 'Replace control' : 'Put in force';
+    if (!(await confirmed({ title, text: describePreview(preview.body), action }))) return;
+    const answer = await api<StoredControl>('PUT', controlPath(key), { body });
+    if (!answer.ok) return setProblem(answer.message);
     notify(
       [`The control ${key} is in force.`, ...answer.body.warnings.map(({ message }) => message)].join(' '),
       'good',
@@ -142,7 +141,7 @@ export function ControlForm({ me, taken, onAdded }: ControlFormProps) {
         <div class="wide stack">
           {NOTES[effect.value] && <p class="muted small">{NOTES[effect.value]}</p>}
           <Problem>{problem}</Problem>
-          <button class="primary">Put in force</button>
+          <button class="primary">Review</button>
         </div>
       </Form>
     </section>
