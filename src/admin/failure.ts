@@ -13,6 +13,7 @@ const STATUSES = {
   expired: 409,
   already_signed_in: 409,
   sign_in_failed: 401,
+  issuer_unavailable: 503,
 };
 const MAX_PROBLEMS = 20;
 

@@ -44,7 +44,9 @@ export async function addAdmin(server: FastifyInstance, services: AdminServices)
   server.addHook('onRequest', async (request, reply) => {
     reply.header('cache-control', 'no-store');
     const { origin = publicUrl } = request.headers;
-    return origin === publicUrl ? undefined : refusals.answer(reply, foreign);
+    // A browser asks for a module with an Origin. At a wrong address, the script must load to name the right one.
+    const isOpen = origin === publicUrl || request.routeOptions.url === '/admin/console.js';
+    return isOpen ? undefined : refusals.answer(reply, foreign);
   });
   server.removeAllContentTypeParsers();
   server.addContentTypeParser('*', { parseAs: 'buffer', bodyLimit: MAX_BODY }, (_, body, done) =>

@@ -32,7 +32,7 @@ export interface Me {
 
 export interface SignInOffer {
   /** The only origin at which the console works. */
-  readonly origin?: string;
+  readonly origin: string;
   /** The issuer at which people sign in. Absent where tokens can only be pasted. */
   readonly issuer: string | undefined;
   /** Why this browser's last sign-in did not work. */

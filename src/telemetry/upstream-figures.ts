@@ -17,15 +17,21 @@ export async function trafficOf(registry: Registry, upstream: string): Promise<U
     const metric = await registry.getSingleMetric(`gatehouse_${name}`)?.get();
     return metric?.values.filter(({ labels }) => labels.upstream === upstream) ?? [];
   };
-  const [errors, processes, times] = await Promise.all([read('upstream_errors_total'), read('processes'), read('upstream_duration_seconds')]);
+  const [errors, processes, times] = await Promise.all([
+    read('upstream_errors_total'),
+    read('processes'),
+    read('upstream_duration_seconds'),
+  ]);
   const total = (suffix: string) => times.find(({ metricName }) => metricName?.endsWith(suffix))?.value ?? 0;
   const answers = total('_count');
-  const bound = times.find(({ labels, value }) => typeof labels.le === 'number' && value >= 0.95 * answers)?.labels.le;
+  const bound = times.find(({ labels, value }) => typeof labels.le === 'number' && value >= 0.95 * answers)
+    ?.labels.le;
   const mean = Math.round((10 * SECOND * total('_sum')) / answers) / 10;
   return {
     answers,
     errors: Object.fromEntries(errors.map(({ labels, value }) => [String(labels.reason), value])),
     processes: processes[0]?.value ?? 0,
-    latency: answers > 0 ? { mean, p95: bound === undefined ? undefined : Number(bound) * SECOND } : undefined,
+    latency:
+      answers > 0 ? { mean, p95: bound === undefined ? undefined : Number(bound) * SECOND } : undefined,
   };
 }

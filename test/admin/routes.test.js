@@ -184,7 +184,9 @@ describe('explain', () => {
     await otto.control('halt', { paused: true });
     expect((await ask({ capability: 'post', marks: [] })).call.source).toEqual({ path: 'controls.halt' });
     expect((await ask({ capability: 'post', upstream: 'case' })).problems[0].fix).toContain('cases');
-    expect((await otto.post('/explain', {})).json.message).toBe('give either identity or claims, or a caller');
+    expect((await otto.post('/explain', {})).json.message).toBe(
+      'give either identity or claims, or a caller',
+    );
   });
 });
 

@@ -32,7 +32,12 @@ export const accessEndpoints = ({ settings, explain, upstreams }: AdminServices)
       return { ...page, roles, items: page.items.map((line) => matrix.rowOf(line)) };
     },
   }),
-  endpoint({ method: 'GET', path: '/upstreams', needs: 'view', answer: async () => ({ items: await upstreams() }) }),
+  endpoint({
+    method: 'GET',
+    path: '/upstreams',
+    needs: 'view',
+    answer: async () => ({ items: await upstreams() }),
+  }),
   endpoint({
     method: 'GET',
     path: '/drift',

@@ -1,7 +1,8 @@
+import { randomUUID } from 'node:crypto';
 import type { FastifyReply, FastifyRequest } from 'fastify';
 import { HOUR } from '../../core/clock.ts';
 import { SealedCookie } from '../../oauth/cookies.ts';
-import { Failure } from '../failure.ts';
+import { Failure, failureOf, isRefused } from '../failure.ts';
 import type { AdminServices } from '../services.ts';
 import { authenticate } from '../authenticate.ts';
 import type { AdminUser } from '../authenticate.ts';
@@ -12,6 +13,8 @@ export interface SessionTokens {
 }
 
 interface ConsoleSession extends SessionTokens {
+  /** A renewal keeps the id, so signing out ends every copy of the cookie. */
+  readonly id: string;
   readonly endsAt: number;
 }
 
@@ -20,6 +23,7 @@ const CROSS_SITE = new Failure(
   'origin_denied',
   "a request with the console's cookie needs its Origin and the header Gatehouse-Console.",
 );
+export const ENDED = new Failure('missing_token', 'the session has ended.');
 const TOO_LARGE = new Failure('request_too_large', 'the token is too large to keep in cookies.');
 
 /**
@@ -32,37 +36,60 @@ export function checkFromConsole({ method, headers }: FastifyRequest): Failure |
 
 /** A session is a token in a cookie. It is checked on each request, as if it had been sent in a header. */
 export class Sessions {
-  readonly cookie: SealedCookie<ConsoleSession>;
+  readonly #cookie: SealedCookie<ConsoleSession>;
   readonly #services: AdminServices;
 
   constructor(services: AdminServices) {
     this.#services = services;
-    this.cookie = new SealedCookie('console', 'session', 'strict', services);
+    this.#cookie = new SealedCookie('console', 'session', 'strict', services);
   }
 
   async identify(request: FastifyRequest): Promise<AdminUser | Failure> {
     const { authorization } = request.headers;
-    const session = authorization === undefined ? this.cookie.read(request.raw) : undefined;
+    const session = authorization === undefined ? await this.#read(request) : undefined;
+    if (session instanceof Failure) return session;
     if (!session) return authenticate(authorization, this.#services);
     return checkFromConsole(request) ?? authenticate(session.authorization, this.#services);
   }
 
   /** The browser's session, unless its token is refused and cannot be renewed. Then its cookie is cleared. */
-  async current(reply: FastifyReply): Promise<ConsoleSession | undefined> {
-    const session = this.cookie.read(reply.request.raw);
-    if (!session || session.refreshToken) return session;
+  async current(reply: FastifyReply): Promise<ConsoleSession | Failure | undefined> {
+    const session = await this.#read(reply.request);
+    if (!session || session instanceof Failure || session.refreshToken) return session;
     const user = await authenticate(session.authorization, this.#services);
     if (!(user instanceof Failure) || user.status !== 401) return session;
-    this.cookie.clear(reply.raw);
+    this.#cookie.clear(reply.raw);
     return undefined;
   }
 
-  /** `limit` is when a session that is being renewed was to end. */
-  async begin(reply: FastifyReply, credentials: SessionTokens, limit?: number): Promise<Failure | undefined> {
+  /** `renewed` is the session that this one continues. */
+  async begin(
+    reply: FastifyReply,
+    credentials: SessionTokens,
+    renewed?: ConsoleSession,
+  ): Promise<Failure | undefined> {
     const user = await authenticate(credentials.authorization, this.#services);
     if (user instanceof Failure) return user;
     // A session does not end at its token's expiry, which for an opaque token may be only when the cache lapses.
-    const endsAt = limit ?? this.#services.clock() + MAX_LIFETIME;
-    return this.cookie.write(reply.raw, { ...credentials, endsAt }) ? undefined : TOO_LARGE;
+    const { id = randomUUID(), endsAt = this.#services.clock() + MAX_LIFETIME } = renewed ?? {};
+    // The person may have signed out in another tab while the issuer answered.
+    const hasEnded = renewed && (await this.#services.operator.hasSignedOut(id));
+    if (hasEnded) return isRefused(hasEnded) ? failureOf(hasEnded) : ENDED;
+    return this.#cookie.write(reply.raw, { ...credentials, id, endsAt }) ? undefined : TOO_LARGE;
+  }
+
+  /** Ends the browser's session on every replica. While the store is down it stays, and the person is told so. */
+  async end(reply: FastifyReply): Promise<Failure | undefined> {
+    const session = this.#cookie.read(reply.request.raw);
+    const refusal = session?.id && (await this.#services.operator.signOut(session.id, session.endsAt));
+    if (refusal) return failureOf(refusal);
+    this.#cookie.clear(reply.raw);
+    return undefined;
+  }
+
+  async #read({ raw }: FastifyRequest): Promise<ConsoleSession | Failure | undefined> {
+    const session = this.#cookie.read(raw);
+    const hasEnded = !session?.id || (await this.#services.operator.hasSignedOut(session.id));
+    return isRefused(hasEnded) ? failureOf(hasEnded) : hasEnded ? undefined : session;
   }
 }

@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto';
 import type { FastifyInstance, FastifyReply } from 'fastify';
 import { MINUTE } from '../../core/clock.ts';
 import { SealedCookie } from '../../oauth/cookies.ts';
@@ -7,7 +8,7 @@ import { Failure } from '../failure.ts';
 import type { LoginChecks, LoginTokens, OpenIdClient } from '../../oauth/openid-client.ts';
 import type { Refusals } from '../refusals.ts';
 import type { AdminServices } from '../services.ts';
-import { checkFromConsole } from './sessions.ts';
+import { checkFromConsole, ENDED } from './sessions.ts';
 import type { Sessions, SessionTokens } from './sessions.ts';
 import type { SignInOffer } from '../types.ts';
 import { authenticate } from '../authenticate.ts';
@@ -21,9 +22,16 @@ interface SignInAttempt {
 
 const PAGE = /^\/[\w./-]{0,250}$/;
 const NOT_BEGUN = new Failure('sign_in_failed', CALLBACK_REFUSALS.notBegun);
-const ENDED = new Failure('missing_token', 'the session has ended.');
 
 const failed = ({ message }: Error) => new Failure('sign_in_failed', message);
+
+/** Only an OAuth error from the issuer ends a session (RFC 6749 section 5.2). After any other fault, it is asked again. */
+function notRenewed(error: Error): Failure {
+  const { error: code, status = 0 } = (error.cause ?? {}) as { error?: string; status?: number };
+  return code && (status === 400 || status === 401)
+    ? failed(error)
+    : new Failure('issuer_unavailable', error.message);
+}
 
 const sessionTokens = (request: Promise<LoginTokens>, earlier?: string): Promise<SessionTokens | Failure> =>
   request.then(
@@ -31,7 +39,7 @@ const sessionTokens = (request: Promise<LoginTokens>, earlier?: string): Promise
       authorization: `Bearer ${tokens.access_token}`,
       refreshToken: tokens.refresh_token ?? earlier,
     }),
-    failed,
+    earlier === undefined ? failed : notRenewed,
   );
 
 /** The ways into and out of a session: a pasted token, a link, or OpenID Connect. */
@@ -43,7 +51,14 @@ export function addSignIn(
 ): void {
   const { options, signInAt, clock, monotonic, publicUrl, audiences } = services;
   // The issuer's redirect is a navigation from another site, which carries no strict cookie.
-  const attempts = new SealedCookie<SignInAttempt>('console', 'attempt', 'lax', services);
+  // Each attempt has a cookie of its own, since several tabs can sign in at once.
+  const attemptFor = (state: string) =>
+    new SealedCookie<SignInAttempt>(
+      'console',
+      `attempt-${hash('sha256', state).slice(0, 8)}`,
+      'lax',
+      services,
+    );
   const failures = new SealedCookie<{ message: string; endsAt: number }>(
     'console',
     'failure',
@@ -83,15 +98,16 @@ export function addSignIn(
 
   server.get('/admin/session', (request, reply): SignInOffer => {
     failures.clear(reply.raw);
-    return { issuer: signInAt?.issuer, failure: failures.read(request.raw)?.message };
+    return { origin: publicUrl, issuer: signInAt?.issuer, failure: failures.read(request.raw)?.message };
   });
 
-  action('DELETE', '/admin/session', (reply) => sessions.cookie.clear(reply.raw));
+  action('DELETE', '/admin/session', (reply) => sessions.end(reply));
 
   action('POST', '/admin/session', async (reply) => {
     const { authorization = '' } = reply.request.headers;
     const { replace } = reply.request.query as { replace?: unknown };
     const current = await sessions.current(reply);
+    if (current instanceof Failure) return current;
     if (!current || replace === 'true') return sessions.begin(reply, { authorization });
     // Anyone can send a link, and whoever follows it would act in its sender's name without knowing.
     const user = await authenticate(authorization, services);
@@ -106,6 +122,7 @@ export function addSignIn(
 
   action('POST', '/admin/session/renewal', async (reply) => {
     const session = await sessions.current(reply);
+    if (session instanceof Failure) return session;
     const refreshToken = session?.refreshToken;
     const client = refreshToken && (await provider());
     if (!session || !refreshToken || !client) return ENDED;
@@ -114,7 +131,7 @@ export function addSignIn(
     const renewed = await limits.renew(refreshToken, () =>
       sessionTokens(client.refresh(refreshToken), refreshToken),
     );
-    return renewed instanceof Failure ? renewed : sessions.begin(reply, renewed, session.endsAt);
+    return renewed instanceof Failure ? renewed : sessions.begin(reply, renewed, session);
   });
 
   function backToConsole(reply: FastifyReply, to: string, failure: Failure | undefined): FastifyReply {
@@ -129,17 +146,22 @@ export function addSignIn(
     const to = typeof query.to === 'string' && PAGE.test(query.to) ? query.to : '/';
     const started = await (await provider())?.start().catch(failed);
     if (!started || started instanceof Failure) return backToConsole(reply, to, started);
-    attempts.write(reply.raw, { checks: started.checks, to, endsAt: clock() + ATTEMPT_LASTS });
+    attemptFor(started.checks.expectedState).write(reply.raw, {
+      checks: started.checks,
+      to,
+      endsAt: clock() + ATTEMPT_LASTS,
+    });
     return reply.redirect(started.url);
   });
 
   server.get('/admin/callback', async (request, reply) => {
-    const attempt = attempts.read(request.raw);
     const { search, searchParams } = new URL(request.url, publicUrl);
+    const cookie = attemptFor(searchParams.get('state') ?? '');
+    const attempt = cookie.read(request.raw);
     // A callback that is not for this browser's attempt asks the issuer nothing, and leaves that attempt open.
     const client = attempt?.checks.expectedState === searchParams.get('state') && (await provider());
     if (!attempt || !client) return backToConsole(reply, '/', NOT_BEGUN);
-    attempts.clear(reply.raw);
+    cookie.clear(reply.raw);
     const { checks } = attempt;
     const fetched = await limits.signIn(checks.expectedState, request.ip, () =>
       sessionTokens(client.finish(search, checks)),

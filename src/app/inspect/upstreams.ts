@@ -29,7 +29,12 @@ interface CheckState {
 }
 
 /** Describes the upstreams. Each is listed once a minute while all is well, and only while someone asks. */
-export function upstreamViewer({ manager, meter, masker, clock }: UpstreamParts): () => Promise<UpstreamView[]> {
+export function upstreamViewer({
+  manager,
+  meter,
+  masker,
+  clock,
+}: UpstreamParts): () => Promise<UpstreamView[]> {
   const states = new WeakMap<Upstream, CheckState>();
 
   async function check(lister: Lister): Promise<UpstreamCheck> {
@@ -43,25 +48,27 @@ export function upstreamViewer({ manager, meter, masker, clock }: UpstreamParts)
   }
 
   return () =>
-    Promise.all([...manager.current.routes.values()].map(async ({ name, upstream, pins }) => {
-      const { lister, options } = upstream;
-      const traffic = await trafficOf(meter.registry, name);
-      const state = states.getOrInsert(upstream, {});
-      const errors = Object.values(traffic.errors).reduce((sum, count) => sum + count, 0);
-      const every = CHECK_EVERY[state.latest?.fault || errors !== state.errors ? 'inDoubt' : 'well'];
-      const isDue = !state.latest || clock() - state.latest.at >= every;
-      if (lister && isDue && !state.isRunning) {
-        Object.assign(state, { isRunning: true, errors });
-        void check(lister).then((latest) => Object.assign(state, { latest, isRunning: false }));
-      }
-      return {
-        ...traffic,
-        name,
-        location: locationOf(options),
-        processes: options.command && traffic.processes,
-        checkable: lister !== undefined,
-        check: state.latest,
-        drifted: pins?.drifted.length,
-      };
-    }));
+    Promise.all(
+      [...manager.current.routes.values()].map(async ({ name, upstream, pins }) => {
+        const { lister, options } = upstream;
+        const traffic = await trafficOf(meter.registry, name);
+        const state = states.getOrInsert(upstream, {});
+        const errors = Object.values(traffic.errors).reduce((sum, count) => sum + count, 0);
+        const every = CHECK_EVERY[state.latest?.fault || errors !== state.errors ? 'inDoubt' : 'well'];
+        const isDue = !state.latest || clock() - state.latest.at >= every;
+        if (lister && isDue && !state.isRunning) {
+          Object.assign(state, { isRunning: true, errors });
+          void check(lister).then((latest) => Object.assign(state, { latest, isRunning: false }));
+        }
+        return {
+          ...traffic,
+          name,
+          location: locationOf(options),
+          processes: options.command && traffic.processes,
+          checkable: lister !== undefined,
+          check: state.latest,
+          drifted: pins?.drifted.length,
+        };
+      }),
+    );
 }

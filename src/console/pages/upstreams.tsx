@@ -42,7 +42,9 @@ function Upstream(upstream: UpstreamView) {
     Definitions:
       drifted === undefined ? 'Not pinned' : drifted > 0 ? `${count(drifted)} changed` : 'As pinned',
     Answered: plural(answers, 'request'),
-    'Time to answer': latency ? `${count(latency.mean)} ms on average${latency.p95 ? `, 95% within ${count(latency.p95)} ms` : ''}` : '–',
+    'Time to answer': latency
+      ? `${count(latency.mean)} ms on average${latency.p95 ? `, 95% within ${count(latency.p95)} ms` : ''}`
+      : '–',
     ...(processes !== undefined && { Processes: count(processes) }),
   };
   return (
