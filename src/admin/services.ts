@@ -11,8 +11,8 @@ import type { Operator } from '../supervision/operator.ts';
 import type { Supervision } from '../supervision/supervision.ts';
 import type { AdminOptions } from '../http/options.ts';
 import type { Failure } from './failure.ts';
-import type { ExplainBody } from './api/requests.ts';
-import type { Explained, Right, UpstreamView } from './types.ts';
+import type { AccessQuery, ExplainBody } from './api/requests.ts';
+import type { AccessRow, ControlPreview, Explained, Right, UpstreamView } from './types.ts';
 
 export interface SignInIssuer {
   readonly issuer: string;
@@ -44,6 +44,13 @@ export interface AdminServices {
   /** All that is wrong with a control under the policy in force, warnings included. */
   readonly checkControl: (name: string, guard: JsonObject, author: Identity) => Problem[];
   readonly explain: (question: ExplainBody) => Promise<Explained | Failure | Refusal>;
+  readonly previewControl: (
+    name: string,
+    guard: JsonObject,
+  ) => Promise<Omit<ControlPreview, 'warnings'> | Refusal>;
+  /** The rows of the roles matrix that a query finds. Each is worked out only if it is asked for. */
+  readonly accessRows: (query: AccessQuery) => (() => AccessRow)[];
+  readonly keyIdentity: (name: string) => Identity;
   readonly explainIdentity: (identity: Identity) => Explained;
   readonly upstreams: () => Promise<UpstreamView[]>;
   /** What the lock file says that a capability does. */

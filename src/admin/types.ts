@@ -15,6 +15,7 @@ import type { DriftedDefinition } from '../upstream/pinning/pins.ts';
 
 export type { ChartPoint } from '../supervision/activity/chart.ts';
 export type { DecisionChart, DecisionPage, RecentDecision } from '../supervision/activity/decisions.ts';
+export type { Reason } from '../core/reasons.ts';
 export type { CallSummary } from '../supervision/activity/timeline.ts';
 export type { Actor, BudgetUse, Control, Mark, Page };
 

@@ -11,6 +11,9 @@ import { compileExtraGuard } from '../policy/compile/compile.ts';
 import { controlOptions } from '../policy/options.ts';
 import { ADMIN_PERMISSIONS } from '../policy/evaluate/obligations.ts';
 import type { Metrics } from '../telemetry/metrics.ts';
+import { keyIdentity } from '../identity/keys/keys.ts';
+import { previewOf } from './inspect/control-preview.ts';
+import { matrixOf } from './inspect/matrix.ts';
 import { answerQuestion, explainIdentity } from './inspect/explain.ts';
 import type { StateParts } from './inspect/state-checks.ts';
 import { upstreamViewer } from './inspect/upstreams.ts';
@@ -41,6 +44,13 @@ export function adminServices(parts: AdminParts): AdminServices | undefined {
     validate,
     checkControl: (name, guard, author) => checkControl(manager.loaded, name, guard, author),
     explain: (question) => answerQuestion(parts, question),
+    previewControl: (name, guard) =>
+      previewOf(name, guard, { operator: supervisor.operator, settings: () => manager.current }),
+    accessRows(query) {
+      const matrix = matrixOf(manager.current);
+      return matrix.find(query).map((line) => () => matrix.rowOf(line));
+    },
+    keyIdentity,
     explainIdentity: (identity) => explainIdentity(manager, identity),
     upstreams: upstreamViewer(parts),
     descriptionOf: (upstream, label) => descriptionOf(manager.loaded, upstream, label),

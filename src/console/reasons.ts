@@ -1,4 +1,4 @@
-import type { Reason } from '../core/reasons.ts';
+import type { Reason } from '../admin/types.ts';
 
 type Failure = 'tool_error' | 'upstream_error' | 'disconnected' | 'interrupted';
 

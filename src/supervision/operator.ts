@@ -6,6 +6,8 @@ import { Refusal } from '../core/refusal.ts';
 import { controlOptions } from '../policy/options.ts';
 import { auditedChange } from './audited-change.ts';
 import type { Budget } from '../policy/evaluate/obligations.ts';
+import { principalId } from './keys.ts';
+import { knownCallerId } from './activity/callers.ts';
 import type { CallerQuery, Callers, IdentifiedCaller } from './activity/callers.ts';
 import type { RunningCalls } from './activity/running.ts';
 import { useOf } from './budgets/budgets.ts';
@@ -49,6 +51,9 @@ interface OperatorParts {
  * for someone who may see only their own. No method rejects: a store or trail that is down gives a Refusal.
  */
 export class Operator {
+  /** The ids by which the API names a person or key, and one of those through one client. */
+  readonly personIdOf = principalId;
+  readonly callerIdOf = knownCallerId;
   readonly #context: Context;
   readonly #parts: OperatorParts;
 

@@ -1,6 +1,5 @@
 import { KEY_ISSUER } from '../../core/principal.ts';
 import type { Settings } from '../../gate/settings.ts';
-import { matrixOf } from '../views/matrix.ts';
 import { endpoint } from './route.ts';
 import type { AdminRoute } from './route.ts';
 import { accessQuery, driftQuery, explainBody } from './requests.ts';
@@ -8,7 +7,12 @@ import type { DriftQuery } from './requests.ts';
 import type { AdminServices } from '../services.ts';
 import type { AccessMatrix, CountedPage, Me } from '../types.ts';
 
-export const accessEndpoints = ({ settings, explain, upstreams }: AdminServices): AdminRoute[] => [
+export const accessEndpoints = ({
+  settings,
+  explain,
+  upstreams,
+  accessRows,
+}: AdminServices): AdminRoute[] => [
   endpoint({
     method: 'GET',
     path: '/me',
@@ -26,10 +30,9 @@ export const accessEndpoints = ({ settings, explain, upstreams }: AdminServices)
     needs: 'view',
     query: accessQuery,
     answer({ query }): AccessMatrix {
-      const matrix = matrixOf(settings());
-      const page = pageOf(matrix.find(query), query);
+      const page = pageOf(accessRows(query), query);
       const roles = [...settings().policy.grants.roles.keys()];
-      return { ...page, roles, items: page.items.map((line) => matrix.rowOf(line)) };
+      return { ...page, roles, items: page.items.map((rowOf) => rowOf()) };
     },
   }),
   endpoint({

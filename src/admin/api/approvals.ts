@@ -3,9 +3,8 @@ import { endpoint } from './route.ts';
 import type { AdminRoute } from './route.ts';
 import { Failure, isRefused, notFound } from '../failure.ts';
 import { approvalQuery, approvalsQuery, rulingBody, statusQuery } from './requests.ts';
-import { principalId } from '../../supervision/keys.ts';
 import type { ApprovalView } from '../types.ts';
-import { haltFinder } from '../views/halts.ts';
+import { haltFinder } from '../halts.ts';
 import type { AdminServices } from '../services.ts';
 
 const NOT_DECIDED: Record<Exclude<RulingOutcome, 'decided'>, Failure> = {
@@ -31,7 +30,10 @@ export function approvalEndpoints(services: AdminServices): AdminRoute[] {
   const { operator, descriptionOf } = services;
   const shown = (approval: PendingApproval, form: 'json' | 'text') => {
     const { upstream, capability, principal } = approval;
-    const about = { description: descriptionOf(upstream, capability), person: principalId(principal) };
+    const about = {
+      description: descriptionOf(upstream, capability),
+      person: operator.personIdOf(principal),
+    };
     return serialise({ ...approval, ...about }, form);
   };
   return [

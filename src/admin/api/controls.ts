@@ -1,11 +1,8 @@
+import { isObject } from '../../core/json.ts';
 import type { JsonObject } from '../../core/json.ts';
 import type { Identity } from '../../core/principal.ts';
 import type { Refusal } from '../../core/refusal.ts';
-import { compileExtraGuard } from '../../policy/compile/compile.ts';
-import { controlOptions } from '../../policy/options.ts';
-import { principalId } from '../../supervision/keys.ts';
 import type { Control, ControlView } from '../types.ts';
-import { previewOf } from '../views/control-preview.ts';
 import { endpoint } from './route.ts';
 import type { AdminRoute } from './route.ts';
 import { bodyProblems, Failure, invalid, isRefused, notFound } from '../failure.ts';
@@ -18,7 +15,7 @@ const removed = (what: string, outcome: boolean | Refusal) =>
   outcome === true ? undefined : outcome || notFound(what);
 
 export function controlEndpoints(services: AdminServices): AdminRoute[] {
-  const { operator, checkControl, settings } = services;
+  const { operator, checkControl, previewControl } = services;
 
   /** The warnings about a control, unless it has errors. */
   function review(name: string, guard: JsonObject, author: Identity) {
@@ -31,10 +28,9 @@ export function controlEndpoints(services: AdminServices): AdminRoute[] {
 
   /** A subject is often an opaque id, so a control on one is shown with that person's name. */
   async function withPerson(control: Control): Promise<ControlView> {
-    const { issuer: [issuer, other] = [], sub: [sub, another] = [] } =
-      controlOptions.safeParse({ ...control.guard, name: control.name }).data?.match ?? {};
-    if (issuer === undefined || sub === undefined || (other ?? another)) return control;
-    const id = principalId({ issuer, sub });
+    const { issuer, sub } = isObject(control.guard.match) ? control.guard.match : {};
+    if (typeof issuer !== 'string' || typeof sub !== 'string') return control;
+    const id = operator.personIdOf({ issuer, sub });
     const known = await operator.listCallers({ person: id, limit: 1 });
     const principal = (isRefused(known) ? undefined : known.items[0]?.principal) ?? control.stops?.principal;
     return { ...control, person: principal && { id, principal } };
@@ -59,12 +55,7 @@ export function controlEndpoints(services: AdminServices): AdminRoute[] {
       async answer({ identity, id, body, may }) {
         const warnings = review(id, body, identity);
         if (isRefused(warnings)) return warnings;
-        const { guard } = compileExtraGuard(
-          settings().policy,
-          controlOptions.parse({ ...body, name: id }),
-          [],
-        );
-        const preview = may.view ? await previewOf(guard, services) : NEEDS_VIEW;
+        const preview = may.view ? await previewControl(id, body) : NEEDS_VIEW;
         return isRefused(preview) ? preview : { ...preview, warnings };
       },
     }),

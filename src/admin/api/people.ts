@@ -1,20 +1,22 @@
 import { KEY_ISSUER } from '../../core/principal.ts';
 import type { Identity } from '../../core/principal.ts';
 import { Refusal } from '../../core/refusal.ts';
-import { keyIdentity } from '../../identity/keys/keys.ts';
-import { knownCallerId } from '../../supervision/activity/callers.ts';
-import { principalId } from '../../supervision/keys.ts';
 import { notFound } from '../failure.ts';
 import type { AdminServices } from '../services.ts';
 import type { CallerView, PersonView } from '../types.ts';
-import { haltsOf } from '../views/halts.ts';
+import { haltsOf } from '../halts.ts';
 import { peopleQuery } from './requests.ts';
 import { endpoint } from './route.ts';
 import type { AdminRoute } from './route.ts';
 
 type SomeCaller = Omit<CallerView, 'roles' | 'halts'> & { readonly identity: Identity };
 
-export function peopleEndpoints({ operator, settings, explainIdentity }: AdminServices): AdminRoute[] {
+export function peopleEndpoints({
+  operator,
+  settings,
+  explainIdentity,
+  keyIdentity,
+}: AdminServices): AdminRoute[] {
   const shown = ({ identity, ...caller }: SomeCaller): CallerView => {
     const { policy } = settings();
     return { ...caller, roles: policy.resolve(identity).principal.roles, halts: haltsOf(policy, identity) };
@@ -23,11 +25,11 @@ export function peopleEndpoints({ operator, settings, explainIdentity }: AdminSe
   /** A key has a page from the moment that the config names it. */
   function unusedKey(person: string): SomeCaller[] {
     const name = [...settings().policy.grants.keys.keys()].find(
-      (sub) => principalId({ issuer: KEY_ISSUER, sub }) === person,
+      (sub) => operator.personIdOf({ issuer: KEY_ISSUER, sub }) === person,
     );
     if (name === undefined) return [];
     const principal = { issuer: KEY_ISSUER, sub: name, client: name };
-    return [{ id: knownCallerId(principal), person, principal, identity: keyIdentity(name) }];
+    return [{ id: operator.callerIdOf(principal), person, principal, identity: keyIdentity(name) }];
   }
 
   async function personOf(person: string) {
@@ -64,7 +66,7 @@ export function peopleEndpoints({ operator, settings, explainIdentity }: AdminSe
         const page = await operator.listCallers(query);
         if (page instanceof Refusal) return page;
         const sub = page.items.length === 0 ? query.search : undefined;
-        const key = sub ? unusedKey(principalId({ issuer: KEY_ISSUER, sub })) : [];
+        const key = sub ? unusedKey(operator.personIdOf({ issuer: KEY_ISSUER, sub })) : [];
         return { ...page, items: [...key, ...page.items].map(shown) };
       },
     }),

@@ -1,8 +1,7 @@
 import { MINUTE } from '../../core/clock.ts';
 import { principalKey } from '../../core/principal.ts';
 import type { Actor } from '../../core/principal.ts';
-import { knownCallerId, searchFor } from '../../supervision/activity/callers.ts';
-import { principalId } from '../../supervision/keys.ts';
+import { searchFor } from '../../core/text/search.ts';
 import type { Run } from '../../supervision/runs/run-records.ts';
 import { Allowance } from '../../core/allowance.ts';
 import { endpoint } from './route.ts';
@@ -12,7 +11,7 @@ import { pageQuery, runsQuery } from './requests.ts';
 import type { RunsQuery } from './requests.ts';
 import type { AdminServices } from '../services.ts';
 import type { RunView } from '../types.ts';
-import { haltFinder } from '../views/halts.ts';
+import { haltFinder } from '../halts.ts';
 
 /** Each stop is audited and anyone may stop their own runs, so without a bound anyone could fill the disk. */
 const OWN_STOPS_PER_MINUTE = 60;
@@ -43,15 +42,15 @@ export function runEndpoints(services: AdminServices): AdminRoute[] {
       ...run,
       halts,
       status,
-      person: principalId(run.principal),
-      caller: knownCallerId(run.principal),
+      person: operator.personIdOf(run.principal),
+      caller: operator.callerIdOf(run.principal),
     };
   }
 
   async function list({ status, person, search, ...query }: RunsQuery, own: Actor | undefined) {
     const [haltsOf, hasText] = [haltFinder(services), searchFor(search)];
     const where = async (run: Run) =>
-      (!person || principalId(run.principal) === person) &&
+      (!person || operator.personIdOf(run.principal) === person) &&
       hasText(run.principal.email, run.principal.sub, run.principal.client, run.upstream) &&
       (!status || (await shown(run, haltsOf)).status === status);
     const known = person && !own ? await operator.listCallers({ person, limit: 1 }) : undefined;

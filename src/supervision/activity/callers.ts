@@ -1,7 +1,7 @@
 import { MINUTE } from '../../core/clock.ts';
 import { actorOf } from '../../core/principal.ts';
 import type { Actor, Identity } from '../../core/principal.ts';
-import { foldCase } from '../../core/text/fold.ts';
+import { searchFor } from '../../core/text/search.ts';
 import type { Context } from '../context.ts';
 import { fingerprint, isId, principalId } from '../keys.ts';
 import { page, put, read } from '../records.ts';
@@ -36,12 +36,6 @@ export interface CallerQuery extends PageQuery {
 type CallerRecord = KnownCaller & { readonly sealed: string };
 
 export const knownCallerId = (actor: Actor) => `${principalId(actor)}.${fingerprint(actor.client)}`;
-
-/** Tests whether any of some fields holds the text, in any case. */
-export function searchFor(text = ''): (...fields: (string | undefined)[]) => boolean {
-  const part = foldCase(text.trim());
-  return (...fields) => !part || fields.some((field) => field && foldCase(field).includes(part));
-}
 
 /** What each recent caller's token said, sealed, so that the console can ask the policy what the gate asks it. */
 export class Callers {

@@ -1,11 +1,12 @@
 import type { AuditEntry } from '../../core/audit-entry.ts';
 import type { Actor } from '../../core/principal.ts';
+import { searchFor } from '../../core/text/search.ts';
 import type { Step } from '../../store/store.ts';
 import type { Context } from '../context.ts';
 import { isId, newId, principalId, timeKey, timeOf } from '../keys.ts';
 import { pageSize, put, scan } from '../records.ts';
 import type { Page, PageQuery } from '../records.ts';
-import { knownCallerId, searchFor } from './callers.ts';
+import { knownCallerId } from './callers.ts';
 import type { Callers } from './callers.ts';
 import { Chart, MinuteCounts } from './chart.ts';
 import type { ChartPoint } from './chart.ts';

@@ -1,10 +1,9 @@
-import type { Actor, Identity } from '../../core/principal.ts';
-import { Refusal } from '../../core/refusal.ts';
-import type { Guard } from '../../policy/compile/guard.ts';
-import type { Policy } from '../../policy/policy.ts';
-import { knownCallerId } from '../../supervision/activity/callers.ts';
-import type { AdminServices } from '../services.ts';
-import type { Halt } from '../types.ts';
+import type { Actor, Identity } from '../core/principal.ts';
+import { Refusal } from '../core/refusal.ts';
+import type { Guard } from '../policy/compile/guard.ts';
+import type { Policy } from '../policy/policy.ts';
+import type { AdminServices } from './services.ts';
+import type { Halt } from './types.ts';
 
 const isOnly = (values: readonly string[] | undefined, value: string) =>
   values?.length === 1 && values[0] === value;
@@ -40,7 +39,7 @@ export function haltFinder({ operator, settings }: AdminServices) {
     return { ...actor, scopes: [], claims: {}, unverified: {}, overage: [] };
   };
   return async ({ principal, upstream }: { principal: Actor; upstream: string }): Promise<Halt[]> => {
-    const identity = await identities.getOrInsertComputed(knownCallerId(principal), (id) =>
+    const identity = await identities.getOrInsertComputed(operator.callerIdOf(principal), (id) =>
       identityOf(id, principal),
     );
     return haltsOf(settings().policy, identity, upstream);

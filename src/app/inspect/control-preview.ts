@@ -1,10 +1,12 @@
+import type { JsonObject } from '../../core/json.ts';
 import { Refusal } from '../../core/refusal.ts';
 import { guardSettings } from '../../policy/analysis/settings.ts';
-import type { Guard } from '../../policy/compile/guard.ts';
+import { compileExtraGuard } from '../../policy/compile/compile.ts';
+import { controlOptions } from '../../policy/options.ts';
 import { Policy } from '../../policy/policy.ts';
 import type { IdentifiedCaller } from '../../supervision/activity/callers.ts';
-import type { AdminServices } from '../services.ts';
-import type { ControlPreview } from '../types.ts';
+import type { AdminServices } from '../../admin/services.ts';
+import type { ControlPreview } from '../../admin/types.ts';
 import { linesOf } from './matrix.ts';
 
 const MAX_CALLERS = 1000;
@@ -12,9 +14,11 @@ const MAX_NAMED = 12;
 
 /** Whom, of the recent callers, and what, of the declared capabilities, a control would narrow. */
 export async function previewOf(
-  guard: Guard,
-  { operator, settings }: AdminServices,
+  name: string,
+  written: JsonObject,
+  { operator, settings }: Pick<AdminServices, 'operator' | 'settings'>,
 ): Promise<Omit<ControlPreview, 'warnings'> | Refusal> {
+  const { guard } = compileExtraGuard(settings().policy, controlOptions.parse({ ...written, name }), []);
   const known: IdentifiedCaller[] = [];
   let cursor: string | undefined;
   do {
@@ -28,16 +32,16 @@ export async function previewOf(
 
   const policy = new Policy(settings().policy.grants, [guard]);
   const callers = known.filter(({ identity }) => policy.resolve(identity).guards.length > 0);
-  const routes = [...settings().routes.values()].filter(({ name }) => guard.coversUpstream(name));
+  const routes = [...settings().routes.values()].filter((route) => guard.coversUpstream(route.name));
   const capabilities = routes
     .flatMap((route) => linesOf(policy, route))
     .filter(({ route, capability }) => {
-      const { kind, name } = capability;
+      const { kind } = capability;
       const spellings = policy.grants.upstreams.get(route.name)?.[kind].requirementOf(capability);
       // Under a lock file, a name that fits a pattern but is not pinned is refused already.
       if (
         typeof spellings !== 'object' ||
-        (!name.includes('*') && route.pins?.statusOf(capability) === 'unpinned')
+        (!capability.name.includes('*') && route.pins?.statusOf(capability) === 'unpinned')
       )
         return false;
       if (guard.halt ?? (guard.deny || guard.filters[kind].removedBy(spellings))) return true;

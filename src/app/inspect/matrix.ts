@@ -6,9 +6,9 @@ import { matchesByRole, RoleReaches } from '../../policy/analysis/reach.ts';
 import { describeMatch } from '../../policy/analysis/settings.ts';
 import type { CapabilityRule } from '../../policy/compile/capability-rule.ts';
 import type { Policy } from '../../policy/policy.ts';
-import { searchFor } from '../../supervision/activity/callers.ts';
-import type { AccessQuery } from '../api/requests.ts';
-import type { AccessRow } from '../types.ts';
+import { searchFor } from '../../core/text/search.ts';
+import type { AccessQuery } from '../../admin/api/requests.ts';
+import type { AccessRow } from '../../admin/types.ts';
 
 export interface MatrixLine {
   readonly route: Route;
