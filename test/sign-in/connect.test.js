@@ -150,3 +150,11 @@ test('check warns of each claim that something narrowing reads and a login need 
   expect(advice([])).toEqual(['email', 'groups', 'kind']);
   expect(advice(['groups', 'email'])).toEqual(['kind']);
 });
+
+test('help is added to a refusal by role, whether or not the tool exists, and to no other', async () => {
+  const gateway = await startWithLogin({ help: HELP });
+  for (const tool of ['update_case', 'no_such_tool'])
+    expect((await gateway.bob.call(tool)).json.error.message).toContain(`To ask for access, see ${HELP}`);
+  expect((await gateway.bob.ask('no/such')).text).not.toContain(HELP);
+  expect(gateway.upstream.calls).toEqual([]);
+});

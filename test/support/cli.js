@@ -15,7 +15,9 @@ export function start(command, args, { input = '', env, ...options } = {}) {
   const running = { child, stdout: '', stderr: '' };
   for (const name of ['stdout', 'stderr'])
     child[name].setEncoding('utf8').on('data', (text) => (running[name] += text));
-  child.stdin.on('error', () => {}).end(input);
+  child.stdin.on('error', () => {});
+  if (input.pipe) input.pipe(child.stdin);
+  else child.stdin.end(input);
   running.exited = once(child, 'close').then(([code]) => Object.assign(running, { code }));
   running.stop = (signal = 'SIGTERM') => (child.kill(signal), running.exited);
 

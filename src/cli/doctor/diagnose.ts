@@ -3,6 +3,7 @@ import { Issuers } from '../../identity/issuers.ts';
 import { identityServices } from '../identity-services.ts';
 import { checkIssuers } from './issuers.ts';
 import { checkKeyLifetimes } from './keys.ts';
+import { checkLogin } from './login.ts';
 import { checkPublicUrl } from './public-url.ts';
 import type { Report } from './report.ts';
 import { checkStorage } from './storage.ts';
@@ -17,6 +18,7 @@ export async function diagnose(loaded: Loaded, token?: string, upstream?: string
   const [verdict, ...sections] = await Promise.all([
     token === undefined ? undefined : checkToken(token, issuers, loaded, upstream),
     checkIssuers(issuers, config),
+    checkLogin(config),
     checkPublicUrl(config, names),
     checkUpstreams(loaded, names),
     checkStorage(config),

@@ -28,7 +28,8 @@ async function checkMetadata({ options, connection }: Issuer, config: Config): P
   try {
     const { url, metadata } = await discover(connection, options.issuer);
     // An issuer for workloads, such as Kubernetes, signs nobody in.
-    if (!listOf(metadata.response_types_supported ?? ['code']).includes('code'))
+    // Nor do clients go to any issuer where the gateway signs them in.
+    if (config.authorizationServer || !listOf(metadata.response_types_supported ?? ['code']).includes('code'))
       return [passed('discovery', url)];
     const scopes =
       options === config.issuers[0] && metadata.authorization_endpoint ? checkScopes(metadata, config) : [];

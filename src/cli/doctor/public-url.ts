@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { addressesOf, addressOf } from '../../config/schema.ts';
+import { addressesOf, addressOf, authorizationServersOf } from '../../config/schema.ts';
 import type { Config } from '../../config/schema.ts';
 import { describeError } from '../../core/log.ts';
 import { trustedUrl } from '../../core/options.ts';
@@ -32,7 +32,7 @@ export async function checkPublicUrl(config: Config, names: readonly string[]): 
 async function checkResource(connection: IssuerConnection, config: Config, name: string): Promise<Finding[]> {
   const { path, resource } = addressOf(config, name);
   const url = config.publicUrl + METADATA_PATH + path;
-  const expected = { resource, authorization_servers: config.issuers.map(({ issuer }) => issuer) };
+  const expected = { resource, authorization_servers: authorizationServersOf(config) };
   const seen = await connection.json(url).then(
     (metadata) => ({
       resource: metadata.resource,

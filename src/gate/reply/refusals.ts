@@ -30,7 +30,8 @@ export function answerRefusal(refused: Refused, refusal: Refusal, upstreamStatus
   const { reply } = incoming;
   const { code, error, readable, concealed } = treatmentOf(refusal);
   const reason = concealed ? 'policy_denied' : refusal.reason;
-  const text = `${reason}: ${wordingOf(refused, refusal)}`;
+  const help = concealed && refused.settings?.help;
+  const text = `${reason}: ${wordingOf(refused, refusal)}${help ? ` To ask for access, see ${help}` : ''}`;
   const isRequest = expectsAnswer(message);
   // A server accepts and ignores a notification that it does not know.
   if (reason === 'method_not_found' && !isRequest) return reply.send(202, []);
