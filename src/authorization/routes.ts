@@ -1,3 +1,4 @@
+import cookie from '@fastify/cookie';
 import helmet from '@fastify/helmet';
 import type { FastifyError, FastifyInstance } from 'fastify';
 import { describeError } from '../core/log.ts';
@@ -37,6 +38,8 @@ export async function addPages(
     crossOriginOpenerPolicy: false,
     hsts: false,
   });
+  // This loads the parser that `SealedCookie` uses.
+  await server.register(cookie, { hook: false });
   server.addHook('onRequest', async (_, reply) => void reply.header('cache-control', 'no-store'));
   server.removeAllContentTypeParsers();
   server.addContentTypeParser('*', { parseAs: 'buffer', bodyLimit: MAX_BODY }, (_, body, done) =>

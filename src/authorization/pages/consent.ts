@@ -24,7 +24,7 @@ export const clientLabel = (name: string | undefined) =>
 
 export function consentPage({ person, form }: PageRequest, question: ConsentQuestion): PageContent {
   const { action, clientName, document, returnsTo, resource, servers, scopes, help, sections } = question;
-  const buttons = html`<div class="buttons choice">
+  const buttons = html`<div class="buttons decision">
     <button name="decision" value="deny">Deny</button>
     <button name="decision" value="allow" class="primary">Allow</button>
   </div>`;

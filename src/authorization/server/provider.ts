@@ -85,6 +85,8 @@ export function createProvider(context: ServerContext, pages: Pages): Provider {
   provider.on('server_error', (_, error) =>
     log.error({ error: describeError(error) }, 'a sign-in request failed'),
   );
+  // Koa would print the faults of other middleware on stderr, outside the log.
+  provider.onerror = (error) => log.error({ error: describeError(error) }, 'a sign-in request failed');
   issueTickets(provider, context);
 
   // The library lets a native client use any loopback port, which `redirects` may not.

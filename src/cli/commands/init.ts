@@ -1,17 +1,18 @@
 import { existsSync, lstatSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import type { Command } from 'commander';
+import { CALLBACK_PATH } from '../../authorization/options.ts';
 import { jsonSchemaText, SCHEMA_NAME } from '../../config/json-schema.ts';
 import { loadConfigFile } from '../../config/load.ts';
 import { lockText } from '../../config/lock-write.ts';
 import { lockFileIn } from '../../config/lock.ts';
 import { upstreamName } from '../../config/schema.ts';
-import { trustedUrl } from '../../core/options.ts';
+import { text, trustedUrl } from '../../core/options.ts';
 import { origin } from '../../gate/options.ts';
 import { generateKey } from '../../identity/keys/keys.ts';
 import { keyName } from '../../identity/options.ts';
 import { defineCommand } from '../command.ts';
-import { configText } from '../init/config-text.ts';
+import { configText, LOGIN_SECRET } from '../init/config-text.ts';
 import type { Answers } from '../init/config-text.ts';
 import { flag, groupFlag, matchFlag } from '../init/flags.ts';
 import { propose } from '../init/proposal.ts';
@@ -21,7 +22,8 @@ import type { ServerFlags } from '../init/server.ts';
 import { summaryOf } from '../pin/snapshot.ts';
 import { print } from '../terminal.ts';
 
-interface InitOptions extends ServerFlags, Partial<Pick<Answers, 'issuer' | 'group' | 'domain' | 'email'>> {
+interface InitOptions
+  extends ServerFlags, Partial<Pick<Answers, 'issuer' | 'login' | 'group' | 'domain' | 'email'>> {
   readonly publicUrl: string;
   readonly key?: string;
 }
@@ -41,6 +43,11 @@ export function register(program: Command): void {
     .option('--key <name>', 'make a key with the editor role, so that no issuer is needed', flag(keyName))
     .option('--issuer <url>', "the OAuth server that signs your users' tokens", flag(trustedUrl))
     .option(
+      '--login <client-id>',
+      `sign clients in at the gateway, as this client of the issuer; set ${LOGIN_SECRET}`,
+      flag(text),
+    )
+    .option(
       '--name <name>',
       'names the upstream and its permissions (default: from its host or command)',
       flag(upstreamName),
@@ -53,7 +60,7 @@ export function register(program: Command): void {
 }
 
 async function init(words: string[], options: InitOptions, command: Command): Promise<void> {
-  const { config: file, publicUrl, issuer, group, domain = [], email = [] } = options;
+  const { config: file, publicUrl, issuer, login, group, domain = [], email = [] } = options;
   const folder = dirname(file);
   const lockFile = lockFileIn(folder);
   if (/\.json$/i.test(file))
@@ -63,6 +70,9 @@ async function init(words: string[], options: InitOptions, command: Command): Pr
     command.error('error: say who may call: give --key NAME, --issuer URL or both.');
   if (!issuer && hasRules)
     command.error('error: --group, --domain and --email match the tokens of an --issuer.');
+  if (login && !issuer) command.error('error: --login names a client of an --issuer.');
+  if (login && !process.env[LOGIN_SECRET]?.trim())
+    command.error(`error: put that client's secret in the variable ${LOGIN_SECRET} first.`);
   const server = await serverOf(words, options, resolve(folder, 'data'), command);
   const taken = [file, lockFile].find((path) => lstatSync(path, { throwIfNoEntry: false }));
   if (taken)
@@ -76,7 +86,7 @@ async function init(words: string[], options: InitOptions, command: Command): Pr
   const installed = existsSync(join(folder, INSTALLED_SCHEMA));
   const schema = installed ? INSTALLED_SCHEMA : `./${SCHEMA_NAME}`;
   const files = new Map([
-    [file, configText({ ...answers, publicUrl, issuer, key, group, domain, email, schema }, proposal)],
+    [file, configText({ ...answers, publicUrl, issuer, login, key, group, domain, email, schema }, proposal)],
     [lockFile, lockText(new Map([[name, snapshot]]))],
   ]);
   if (!installed && !existsSync(schemaFile)) files.set(schemaFile, jsonSchemaText());
@@ -86,6 +96,11 @@ async function init(words: string[], options: InitOptions, command: Command): Pr
     reviewStep(file),
     ...(issuer && !hasRules
       ? [`Nobody ${key ? 'else ' : ''}has access yet: give someone a role under "rules".`]
+      : []),
+    ...(login
+      ? [
+          `At the issuer, give ${login} the redirect URI ${publicUrl}${CALLBACK_PATH}, and run gatehouse doctor${configFlag(file)}`,
+        ]
       : []),
     ...(options.token ? [UNSAVED_TOKEN] : []),
     `gatehouse check${configFlag(file)}`,
@@ -103,9 +118,9 @@ async function init(words: string[], options: InitOptions, command: Command): Pr
 /** Creates all of the files or none, and never replaces one. */
 function createAll(files: ReadonlyMap<string, string>, verify: () => unknown): void {
   using undo = new DisposableStack();
-  for (const [path, text] of files) {
+  for (const [path, content] of files) {
     mkdirSync(dirname(path), { recursive: true });
-    writeFileSync(path, text, { flag: 'wx' });
+    writeFileSync(path, content, { flag: 'wx' });
     undo.adopt(path, rmSync);
   }
   verify();

@@ -19,6 +19,8 @@ export interface ServerAnswers {
 
 export interface Answers extends ServerAnswers {
   readonly issuer: string | undefined;
+  /** The id of the gateway's own client at the issuer. */
+  readonly login?: string | undefined;
   readonly key?: { readonly name: string; readonly sha256: string } | undefined;
   readonly publicUrl: string;
   readonly group?: readonly string[] | undefined;
@@ -28,6 +30,7 @@ export interface Answers extends ServerAnswers {
   readonly schema: string;
 }
 
+export const LOGIN_SECRET = 'LOGIN_SECRET';
 const MAX_COMMENT_LENGTH = 80;
 const PLAIN = /^(?!(?:true|false|null|yes|no|on|off|y|n)$)[a-z][\w.@/-]*(?::[\w./-]+)*$/i;
 
@@ -95,13 +98,25 @@ export function upstreamLines(answers: ServerAnswers, proposal: Proposal, path?:
 
 const indented = (lines: readonly string[]) => lines.map((line) => line && `  ${line}`);
 
-function callersOf({ issuer, key, publicUrl }: Answers): string {
+function callersOf({ issuer, login, key, publicUrl }: Answers): string {
   const issuers =
     issuer &&
     `# Who signs tokens. Their audience must be ${publicUrl}/mcp
 issuers:
   - issuer: ${literal(issuer)}
     signInScopes: [openid] # what clients ask it for; add any scope that brings a claim that the rules read
+
+`;
+  const signIn =
+    issuer &&
+    login &&
+    `# People log in at the issuer, and the gateway gives their clients tokens. Send them to ${publicUrl}/connect
+issuers:
+  - issuer: ${literal(issuer)}
+login:
+  clientId: ${literal(login)}
+  clientSecret: \${${LOGIN_SECRET}}
+authorizationServer: true
 
 `;
   const keys =
@@ -111,7 +126,7 @@ keys:
   ${scalar(key.name)}: { sha256: '${key.sha256}', role: editor }
 
 `;
-  return (issuers ?? '') + (keys ?? '');
+  return (signIn ?? issuers ?? '') + (keys ?? '');
 }
 
 function commandOf({ command = [], env = {} }: ServerAnswers): string[] {
