@@ -6,7 +6,7 @@ import type { ConfigInput } from './config/schema.ts';
 export type { AuditRecord } from './audit/record.ts';
 export { ConfigError } from './config/load.ts';
 export type { Principal } from './core/principal.ts';
-export type { Decision } from './gate/services.ts';
+export type { CallAnswer, Decision } from './gate/services.ts';
 export type { ConfigInput, GatehouseOptions };
 
 export interface Gatehouse extends Pick<Instance, 'listen' | 'close'> {

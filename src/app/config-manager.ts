@@ -55,7 +55,7 @@ interface ManagedSettings extends Settings {
 
 /** Turns the config and the controls into the gate's settings, and keeps what a change does not touch. */
 export class ConfigManager {
-  current: ManagedSettings;
+  #current: ManagedSettings;
   #routes: readonly ManagedRoute[];
   readonly #guards: ExtraGuards;
   #reloads: Promise<unknown> = Promise.resolve();
@@ -68,9 +68,9 @@ export class ConfigManager {
     this.loaded = loaded;
     this.#services = services;
     this.#guards = new ExtraGuards(services.guard, services.log);
-    const policy = this.#guards.narrow(loaded.policy);
+    const policy = this.#policyOf(loaded);
     this.#routes = this.#routesOf(loaded, []);
-    this.current = settingsOf(
+    this.#current = settingsOf(
       loaded,
       policy,
       new Tokens(loaded.config.issuers, services),
@@ -80,6 +80,16 @@ export class ConfigManager {
     this.current.tokens.keys.set(loaded.config.keys);
   }
 
+  /** The settings in force. Every decision reads them, so a rule ends on time without a timer. */
+  get current(): ManagedSettings {
+    const { expiresAt } = this.#current.policy;
+    if (expiresAt !== Infinity && this.#services.clock() >= expiresAt) {
+      this.#current = { ...this.#current, policy: this.#policyOf(this.loaded) };
+      queueMicrotask(this.#services.onChange);
+    }
+    return this.#current;
+  }
+
   async start(): Promise<void> {
     await this.#recordPolicy('start');
     await Promise.all([this.current.tokens.start(), this.#startPins(this.#routes, [])]);
@@ -87,12 +97,12 @@ export class ConfigManager {
 
   /** A request that is under way checks its token and permission again when it finds that the settings are new. */
   invalidate(): void {
-    this.current = { ...this.current };
+    this.#current = { ...this.#current };
   }
 
   setControls(controls: readonly ControlOptions[]): void {
     this.#guards.controls = controls;
-    this.current = { ...this.current, policy: this.#guards.narrow(this.loaded.policy) };
+    this.#current = { ...this.#current, policy: this.#policyOf(this.loaded) };
     this.#services.onChange();
   }
 
@@ -134,13 +144,7 @@ export class ConfigManager {
       const settings = pinSettingsOf(loaded, upstream);
       if (settings) pins?.update(settings);
     }
-    this.current = settingsOf(
-      loaded,
-      this.#guards.narrow(loaded.policy),
-      tokens,
-      routes,
-      this.#services.merged,
-    );
+    this.#current = settingsOf(loaded, this.#policyOf(loaded), tokens, routes, this.#services.merged);
     tokens.keys.set(loaded.config.keys);
     this.#routes = routes;
     this.loaded = loaded;
@@ -148,6 +152,10 @@ export class ConfigManager {
     this.#services.onChange();
     if (!sameIssuers) tokensBefore.close();
     await recorded;
+  }
+
+  #policyOf({ policy }: Loaded): Settings['policy'] {
+    return this.#guards.narrow(policy.at(this.#services.clock()));
   }
 
   #recordPolicy(reason: 'start' | 'reload'): Promise<void> {

@@ -10,7 +10,7 @@ import { describeError } from '../core/log.ts';
 import type { Log } from '../core/log.ts';
 import { MergedEndpoints } from '../endpoint/endpoints.ts';
 import { Gate } from '../gate/gate.ts';
-import type { Decision } from '../gate/services.ts';
+import type { CallAnswer, Decision } from '../gate/services.ts';
 import { createOpsServer } from '../http/ops.ts';
 import { createPublicServer } from '../http/listener.ts';
 import { guardOptions } from '../policy/options.ts';
@@ -34,6 +34,8 @@ export interface GatehouseOptions {
   readonly onAudit?: (record: AuditRecord) => unknown;
   /** Gets each call that is about to go on, and each refusal. Awaited; a rejection refuses the call. */
   readonly onDecision?: (decision: Decision) => unknown;
+  /** Gets each answer to a call, after redaction. Awaited; a rejection withholds it. */
+  readonly onResult?: (answer: CallAnswer) => unknown;
   /** One more guard, as the flags of `gatehouse serve` give. */
   readonly guard?: GuardInput | undefined;
   /** A pino logger, or the like. Default: JSON lines on stderr. */
@@ -151,6 +153,7 @@ async function assemble(
     metrics,
     tracer,
     onDecision,
+    onResult: options.onResult,
   });
   stack.defer(() => gate.close());
   supervisor.onControls((controls) => manager.setControls(controls));

@@ -80,7 +80,9 @@ export class AuditTrail implements Audit {
 
   /** Waiting for an outcome's record costs time, so a promise is given only where `onAudit` is to be awaited. */
   conclude(attempt: AuditEntry, outcome: Outcome): Promise<void> | undefined {
-    const draft = draftOutcome(this.#open.get(attempt.callId ?? '') ?? this.#draftOf(attempt), outcome);
+    // What was found may have grown since the attempt was written.
+    const written = attempt.found ? undefined : this.#open.get(attempt.callId ?? '');
+    const draft = draftOutcome(written ?? this.#draftOf({ ...attempt, arguments: undefined }), outcome);
     if (this.#services.onAudit) return this.#append(draft);
     this.#enqueue(draft);
     return undefined;

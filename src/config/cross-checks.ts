@@ -4,7 +4,7 @@ import type { Path, Problem } from '../core/problem.ts';
 import { issuerProblems } from '../identity/options.ts';
 import { serverProblems } from '../upstream/options.ts';
 import { checkAddresses } from './endpoint-checks.ts';
-import { checkKeys } from './key-checks.ts';
+import { checkKeys, checkUntil } from './key-checks.ts';
 import { checkLogin } from './login-checks.ts';
 import type { Config } from './schema.ts';
 
@@ -32,7 +32,11 @@ export function* crossChecks(config: Config, folder: string, file: string | unde
     yield { path: ['approvals', 'webhook'], message, fix: 'Add "secret: ${WEBHOOK_SECRET}".', warning: true };
   }
   yield* issuerProblems(issuers);
-  yield* checkKeys(config, Date.now());
+  const now = Date.now();
+  yield* checkKeys(config, now);
+  for (const [index, { until, role }] of config.rules.entries())
+    if (until !== undefined)
+      yield* checkUntil(until, now, ['rules', index, 'until'], 'rule', `that grants ${role?.join(', ')}`);
   yield* checkListed(config, admin?.signIn?.issuer, ['admin', 'signIn', 'issuer']);
   yield* checkListed(config, config.login?.issuer, ['login', 'issuer']);
   yield* checkLogin(config);

@@ -1,6 +1,6 @@
 import { DAY } from '../core/clock.ts';
 import { KnownNames, warning } from '../core/problem.ts';
-import type { Problem } from '../core/problem.ts';
+import type { Path, Problem } from '../core/problem.ts';
 import { REPORT_PATH, REPORT_PERMISSION } from '../core/wrap-names.ts';
 import { addressOf } from './schema.ts';
 import type { Config } from './schema.ts';
@@ -41,10 +41,21 @@ export function* checkKeys(config: Config, now: number): Iterable<Problem> {
       if (holder !== name)
         yield { path: at('sha256', index), message: `the key ${holder} has this digest too` };
     }
-    if (key.until === undefined || key.until > now + NOTICE) continue;
-    const message = `the key ${name} ${key.until > now ? 'expires' : 'expired'} at ${new Date(key.until).toISOString()}`;
-    yield warning(at('until'), message, 'Set a later until, or remove the key.');
+    yield* checkUntil(key.until, now, at('until'), 'key', name);
   }
+}
+
+/** Warns of an `until` that is past or near. */
+export function checkUntil(
+  until: number | undefined,
+  now: number,
+  path: Path,
+  noun: string,
+  name: string,
+): Problem[] {
+  if (until === undefined || until > now + NOTICE) return [];
+  const message = `the ${noun} ${name} ${until > now ? 'expires' : 'expired'} at ${new Date(until).toISOString()}`;
+  return [warning(path, message, `Set a later until, or remove the ${noun}.`)];
 }
 
 /** The keys of `gatehouse wrap --remote-control`. */

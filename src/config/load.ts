@@ -115,7 +115,7 @@ function load(
       ? [
           ...crossChecks(config, folder, file),
           ...compiled.problems,
-          ...checkNames({ config, policy: compiled.policy, lock }),
+          ...checkNames({ config, policy: compiled.policy.at(Date.now()), lock }),
         ]
       : checkValidPart(value)),
   ];
@@ -140,6 +140,8 @@ const validPart = z.object({
   issuers: z.array(z.object({ issuer: text })).default([]),
   admin: z.object({}).optional().catch({}),
   roles: policyShape.roles,
+  // One that is invalid keeps its name, so that the guards which use it are not reported too.
+  detectors: z.record(z.string(), z.object({ pattern: text }).catch({ pattern: '.' })).catch({}),
   rules: z.array(ruleOptions.catch({ match: {}, deny: true })).catch([]),
   guards: z.array(guardOptions.catch(() => guardOptions.parse({}))).catch([]),
   upstreams: z.record(

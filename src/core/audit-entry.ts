@@ -1,4 +1,5 @@
 import type { Kind } from './capability.ts';
+import type { Findings } from './findings.ts';
 import type { Actor } from './principal.ts';
 
 /** How much of a call's arguments a record shows, from least to most. */
@@ -11,6 +12,7 @@ export type AuditEvent =
   | 'failure'
   | 'refused'
   | 'denied'
+  | 'scan'
   | 'run.opened'
   | 'run.closed'
   | 'drift'
@@ -21,7 +23,7 @@ export type AuditEvent =
   | 'outage';
 
 /** What happened, before the trail gives it a time and a place in the chain. */
-export interface AuditEntry extends Partial<Actor> {
+export interface AuditEntry extends Partial<Actor>, Findings {
   readonly event: AuditEvent;
   readonly callId?: string | undefined;
   readonly run?: string | undefined;

@@ -1,4 +1,5 @@
 import type { Capability } from './capability.ts';
+import type { Findings } from './findings.ts';
 import type { JsonObject } from './json.ts';
 import type { Actor } from './principal.ts';
 import type { Path } from './problem.ts';
@@ -19,6 +20,8 @@ interface Particulars {
   readonly data?: JsonObject;
   /** The scopes that a challenge asks for. */
   readonly scopes?: readonly string[];
+  /** What a scan found in the arguments. */
+  readonly findings?: Findings;
   readonly retryAfterMs?: number;
   /** Who declined an approval. */
   readonly decidedBy?: Actor | undefined;

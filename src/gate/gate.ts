@@ -9,6 +9,7 @@ import type { AuthorizedCall } from '../policy/evaluate/evaluate.ts';
 import type { Obligations } from '../policy/evaluate/obligations.ts';
 import { authorizeRequest, callOf, evaluateRequest } from './authorize/authorize.ts';
 import { chargeCall } from './charge/charge.ts';
+import { observeCall } from './charge/observe.ts';
 import { credentialsFor, Forwarder } from './forward/forwarder.ts';
 import { ParamHeaders } from './forward/param-headers.ts';
 import { CallerLimits } from './limits/caller-limits.ts';
@@ -140,9 +141,14 @@ export class Gate {
       // Credentials can expire while a person decides.
       if (charge.approvedBy) credentials = await credentialsFor(request);
       if (credentials instanceof Refusal) return credentials;
-      const attempt = await this.#recorder.attempt(request.context, call, obligations, charge.approvedBy);
+      const observed =
+        call.access.observers.length > 0
+          ? await observeCall(request, call, obligations, outbound, this.#services.supervision)
+          : obligations;
+      const attempt = await this.#recorder.attempt(request.context, call, observed, charge.approvedBy);
       if (attempt instanceof Refusal) return attempt;
       request.recorded(attempt);
+      this.#services.metrics.findings(call.access.upstream, observed.findings);
       return await this.#forwarder.forward(request, outbound, [...credentials, ...mirrored], attempt);
     } finally {
       if (!request.wasForwarded) await charge.refund();

@@ -28,6 +28,12 @@ export interface Decision {
   readonly arguments: JsonObject | undefined;
 }
 
+/** What `onResult` is told: an answer to a call or about a task, as the caller is about to get it. */
+export interface CallAnswer extends Pick<Decision, 'principal' | 'upstream' | 'capability'> {
+  readonly result: JsonObject | undefined;
+  readonly error: JsonObject | undefined;
+}
+
 export interface GateServices {
   /** The settings in force now. */
   readonly settings: () => Settings;
@@ -47,6 +53,7 @@ export interface GateServices {
   readonly monotonic: Monotonic;
   readonly log: Log;
   readonly onDecision: ((decision: Decision) => unknown) | undefined;
+  readonly onResult?: ((answer: CallAnswer) => unknown) | undefined;
 }
 
 /** What a hub may use of the gate. Its only way to a member is `serve`. */

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { SECOND } from '../core/clock.ts';
-import { auditArguments, claimValue, delay, integer, listOf, scope, text } from '../core/options.ts';
+import { auditArguments, claimValue, delay, integer, listOf, scope, text, until } from '../core/options.ts';
 import { URI_SEPARATOR } from '../mcp/uri.ts';
 
 const some = listOf(text, 1, /,/);
@@ -36,13 +36,24 @@ export const ruleOptions = z
     match: matchOptions,
     role: some.optional(),
     deny: z.literal(true, 'write deny: true, or leave deny out of a rule that grants').optional(),
+    until: until.optional().describe('The grant ends after this date (UTC), or at this time.'),
+  })
+  .refine((rule) => !rule.deny || rule.until === undefined, {
+    path: ['until'],
+    error: 'only a rule that grants can have an until',
   })
   .refine((rule) => !rule.role !== !rule.deny, 'a rule has either role or deny: true');
+
+const message = text
+  .max(500)
+  .optional()
+  .describe('Tells an agent that breaks the condition what would pass.');
 
 const entry = z.strictObject({
   permission: text.describe('What a caller must hold to see and use this.'),
   scopes: listOf(scope).default([]).describe('OAuth scopes that a call needs. Listings ignore them.'),
   when: text.optional().describe('A CEL condition over args, principal and marks that a call must meet.'),
+  message,
   allowArgs: words().optional().describe('Any other argument refuses the call.'),
   marks: words().default([]).describe('Marks that a call sets on its principal.'),
   refuseAfter: words().default([]).describe('Refused while the principal carries one of these marks.'),
@@ -90,12 +101,34 @@ const budget = z.strictObject({
   tools: words(1).optional().describe('Absent: tool calls, prompts and resource reads all count.'),
 });
 
+const scan = z
+  .strictObject({
+    find: words(1).describe('secrets, cards, or names from detectors.'),
+    in: z.enum(['results', 'arguments']).default('results'),
+    // oxlint-disable-next-line unicorn/no-thenable -- a key of the config, which is never a function
+    then: z
+      .enum(['redact', 'refuse', 'record'])
+      .optional()
+      .describe('Default: redact results, refuse arguments.'),
+    tools: words(1).optional().describe('Absent: tool calls, prompts and resource reads.'),
+    marks: words().default([]).describe('Marks that a finding sets on its principal.'),
+  })
+  .refine((rule) => rule.in === 'results' || rule.then !== 'redact', {
+    path: ['then'],
+    error: 'arguments are never rewritten; write refuse or record',
+  });
+
+const detectorName = z
+  .string()
+  .regex(/^[A-Za-z][\w-]{0,39}$/, 'a detector is named with up to 40 letters, digits, - and _');
+
 const uris = listOf(text, 0, URI_SEPARATOR);
 const CLOSES =
   'With any allow list, the tools, prompts and resources that no allow list names are taken away.';
 
 export const guardOptions = z.strictObject({
   name: text.max(200).optional(),
+  mode: z.enum(['enforce', 'observe']).optional().describe('observe only records what the guard would do.'),
   match: guardMatch.optional().describe('Absent: everyone.'),
   upstreams: some.optional().describe('Absent: all of them.'),
   allowTools: words().optional().describe(CLOSES),
@@ -106,8 +139,9 @@ export const guardOptions = z.strictObject({
   denyResources: uris.default([]),
   requireApproval: words().default([]),
   approvers: words(1).optional(),
-  conditions: z.array(z.strictObject({ tools: words(1).optional(), when: text })).default([]),
+  conditions: z.array(z.strictObject({ tools: words(1).optional(), when: text, message })).default([]),
   budgets: z.array(budget).default([]),
+  scan: z.array(scan).optional().describe('What to look for in results and arguments.'),
 });
 
 /** A guard that an operator stores at run time. */
@@ -116,6 +150,10 @@ export const controlOptions = guardOptions
     paused: z.boolean().default(false),
     stopped: z.boolean().default(false),
     deny: z.boolean().default(false),
+  })
+  .refine(({ mode }) => mode !== 'observe', {
+    path: ['mode'],
+    error: 'a control cannot observe; use a guard',
   })
   .refine(({ deny, match }) => !deny || match, {
     path: ['deny'],
@@ -132,6 +170,13 @@ export const policyShape = {
     .array(ruleOptions)
     .default([])
     .describe('Who gets which role. Grants add up; one matching deny empties them.'),
+  detectors: z
+    .record(
+      detectorName,
+      z.strictObject({ pattern: z.string().min(1).describe('A regular expression, in RE2 syntax.') }),
+    )
+    .optional()
+    .describe("Further things that a guard's scan can find."),
   guards: z.array(guardOptions).default([]).describe('Limits on agents. Guards only ever narrow.'),
 };
 

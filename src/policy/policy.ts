@@ -9,6 +9,7 @@ import type { Guard } from './compile/guard.ts';
 import type { KeyGrant } from './compile/keys.ts';
 import { MatchIndex } from './compile/match.ts';
 import type { LinkedIssuers } from './compile/match.ts';
+import type { Detectors } from './compile/scan-rule.ts';
 import type { MatchOptions, RuleOptions } from './options.ts';
 
 /** A rule of the file, or a control that denies. */
@@ -25,6 +26,9 @@ export interface Grants {
   readonly maybeGranting: () => MatchIndex<Rule>;
   readonly denying: MatchIndex<Rule>;
   readonly issuers: LinkedIssuers;
+  /** The times at which rules end, in order. */
+  readonly expiries: readonly number[];
+  readonly detectors: Detectors;
   readonly keys: ReadonlyMap<string, KeyGrant>;
   readonly upstreams: ReadonlyMap<string, CapabilityTables>;
   /** An endpoint declares no capability itself, so its tables hold only its scopes. */
@@ -44,7 +48,7 @@ export interface ResolvedPrincipal {
   readonly byUpstream: Map<string, Access>;
 }
 
-/** A policy never changes. A reload or a new control makes another, so nothing cached outlives it. */
+/** A policy never changes. A reload, a new control or the end of a rule makes another, so nothing cached outlives it. */
 export class Policy {
   readonly #guardIndex: MatchIndex<Guard>;
   readonly #matchesRoles: boolean;
@@ -56,8 +60,13 @@ export class Policy {
   });
   readonly grants: Grants;
   readonly guards: readonly Guard[];
+  /** When the next rule ends. From then on, `at` must give the policy. */
+  readonly expiresAt: number;
+  readonly #time: number;
 
-  constructor(grants: Grants, guards: readonly Guard[]) {
+  constructor(grants: Grants, guards: readonly Guard[], time = -Infinity) {
+    this.#time = time;
+    this.expiresAt = grants.expiries.find((until) => until > time) ?? Infinity;
     this.grants = grants;
     this.guards = guards;
     this.#guardIndex = new MatchIndex(guards, true, grants.issuers);
@@ -66,7 +75,12 @@ export class Policy {
 
   /** This policy under further guards, which can only narrow it. */
   narrowedBy(guards: readonly Guard[]): Policy {
-    return new Policy(this.grants, [...this.guards, ...guards]);
+    return new Policy(this.grants, [...this.guards, ...guards], this.#time);
+  }
+
+  /** This policy without the rules that have ended by `time`. */
+  at(time: number): Policy {
+    return this.grants.expiries.length === 0 ? this : new Policy(this.grants, this.guards, time);
   }
 
   resolve(identity: Identity): ResolvedPrincipal {
@@ -105,8 +119,10 @@ export class Policy {
     // No rule grants to a key, even to one that a reload has just removed.
     const key = this.keyOf(identity);
     const own = key ? [key] : identity.issuer === KEY_ISSUER ? [] : undefined;
-    const granting = own ?? this.grants.granting.matching(identity);
-    const possible = this.#matchesRoles ? (own ?? this.grants.maybeGranting().matching(identity)) : [];
+    const inForce = (rules: MatchIndex<Rule>) =>
+      own ?? rules.matching(identity).filter(({ until = Infinity }) => until > this.#time);
+    const granting = inForce(this.grants.granting);
+    const possible = this.#matchesRoles ? inForce(this.grants.maybeGranting()) : [];
     const guards = this.#guardIndex.matching(identity, rolesOf(possible));
     const denying: Rule[] = [...this.grants.denying.matching(identity), ...guards.filter(isDenying)];
     const { issuer, sub, email, domain, client } = identity;

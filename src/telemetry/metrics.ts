@@ -2,6 +2,7 @@ import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom
 import type { Outcome } from '../core/audit-entry.ts';
 import type { Kind } from '../core/capability.ts';
 import { SECOND } from '../core/clock.ts';
+import type { Findings } from '../core/findings.ts';
 import type { Reason } from '../core/reasons.ts';
 import { methodOf } from '../mcp/methods.ts';
 
@@ -42,6 +43,14 @@ export class Metrics {
     'Lists of an endpoint that a member failed to give in time.',
     'endpoint',
     'upstream',
+  );
+  readonly #findings = this.#counter('findings', 'What scans and masking have found.', 'upstream', 'kind');
+  readonly #wouldRefuse = this.#counter(
+    'would_refuse',
+    'Calls that an observing guard would have changed.',
+    'upstream',
+    'guard',
+    'reason',
   );
   readonly #keyFetches = this.#counter('key_fetches', "Fetches of an issuer's keys.", 'issuer', 'outcome');
   readonly #auditFailures = this.#counter('audit_failures', 'Failed writes to the audit trail.');
@@ -128,6 +137,13 @@ export class Metrics {
 
   callEnded(upstream: string, kind: Kind, { event }: Outcome, milliseconds: number): void {
     this.#callDuration.observe({ upstream, kind, outcome: event }, milliseconds / SECOND);
+  }
+
+  findings(upstream: string, findings: Findings | undefined): void {
+    if (!findings) return;
+    const { found = {}, wouldRefuse = [] } = findings;
+    for (const [kind, count] of Object.entries(found)) this.#findings.inc({ upstream, kind }, count);
+    for (const { by, reason } of wouldRefuse) this.#wouldRefuse.inc({ upstream, guard: by, reason });
   }
 
   upstreamAnswered(upstream: string, milliseconds: number): void {

@@ -107,10 +107,10 @@ export async function startGateway(changes = {}, options = {}) {
   const logs = [];
   const logAt = (level) => (fields, msg) => logs.push({ level, msg, ...fields });
   const log = Object.fromEntries(['debug', 'info', 'warn', 'error'].map((level) => [level, logAt(level)]));
-  const { onAudit, onDecision, guard, clock } = options;
+  const { onAudit, onDecision, onResult, guard, clock } = options;
 
   const config = configWith(changes);
-  const gatehouse = await createGatehouse(config, { log, onAudit, onDecision, guard, clock });
+  const gatehouse = await createGatehouse(config, { log, onAudit, onDecision, onResult, guard, clock });
   atEnd(() => gatehouse.close());
   const gateway = await handleOn(world, config, await gatehouse.listen());
   return Object.assign(gateway, {

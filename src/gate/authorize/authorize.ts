@@ -12,6 +12,7 @@ import {
 } from '../../policy/evaluate/evaluate.ts';
 import type { AuthorizedCall } from '../../policy/evaluate/evaluate.ts';
 import type { Obligations } from '../../policy/evaluate/obligations.ts';
+import { scanArguments } from '../../policy/evaluate/scan.ts';
 import { argumentsOf } from '../request/context.ts';
 import type { RequestContext } from '../request/context.ts';
 import type { Outbound } from '../seals/unseal.ts';
@@ -73,7 +74,9 @@ function* evaluateInSteps(
   if (tasks instanceof Refusal) return tasks;
   if (call) {
     yield* prepareArguments(call);
-    return evaluate(call, marks);
+    const verdict = evaluate(call, marks);
+    if (verdict instanceof Refusal || access.scans.length === 0 || !context.message) return verdict;
+    return yield* scanArguments(call, context.message.bytes, verdict);
   }
   return (
     (yield* checkNamed(context, requirements)) ?? (intent.method.drives && access.halted()) ?? NO_OBLIGATIONS

@@ -1,7 +1,9 @@
+import type { Capability } from '../../core/capability.ts';
 import { Refusal } from '../../core/refusal.ts';
 import type { AuthorizedCall } from '../../policy/evaluate/evaluate.ts';
 import type { Obligations } from '../../policy/evaluate/obligations.ts';
-import type { Charge, Supervision } from '../../supervision/supervision.ts';
+import type { Charge, SupervisedCall, Supervision } from '../../supervision/supervision.ts';
+import { NO_OBLIGATIONS } from '../authorize/authorize.ts';
 import type { InFlightRequest } from '../request/in-flight-request.ts';
 import type { Outbound } from '../seals/unseal.ts';
 
@@ -16,17 +18,41 @@ const UNSEEN_INPUT = new Refusal(
 /** Holds a call if it needs approval, and then spends the approval and the budgets and sets the marks. */
 export function chargeCall(
   request: InFlightRequest,
-  { access, capability, args }: AuthorizedCall,
+  { capability, args }: AuthorizedCall,
   obligations: Obligations,
   { continues }: Outbound,
   supervision: Supervision,
 ): Refusal | Promise<Charge | Refusal> {
-  const { id, run, requestId = '', message } = request.context;
+  const { message } = request.context;
   const known = continues ? RETRY_PARAMS : CALL_PARAMS;
   const isUnseen = ([key, value]: [string, unknown]) => value !== null && !known.has(key);
   if (obligations.approvers.length > 0 && Object.entries(message?.params ?? {}).some(isUnseen))
     return UNSEEN_INPUT;
-  return supervision.charge({
+  return supervision.charge(supervised(request, { capability, args, obligations, continues }));
+}
+
+/** Counts budgets or sets marks, apart from a call's own charge. */
+export function spend(
+  request: InFlightRequest,
+  capability: Capability,
+  owed: Partial<Pick<Obligations, 'budgets' | 'marks'>>,
+  supervision: Supervision,
+): Promise<Charge | Refusal> {
+  const obligations = { ...NO_OBLIGATIONS, ...owed };
+  return supervision.charge(supervised(request, { capability, args: {}, obligations, continues: undefined }));
+}
+
+function supervised(
+  request: InFlightRequest,
+  {
+    capability,
+    args,
+    obligations,
+    continues,
+  }: Pick<SupervisedCall, 'capability' | 'args' | 'obligations' | 'continues'>,
+): SupervisedCall {
+  const { id, run, requestId = '', message, access } = request.context;
+  return {
     callId: id,
     run,
     requestId,
@@ -39,5 +65,5 @@ export function chargeCall(
     continues,
     hold: () => request.hold(),
     review: () => request.reauthorize(),
-  });
+  };
 }

@@ -1,3 +1,4 @@
+import type { Capability } from '../../core/capability.ts';
 import { Refusal } from '../../core/refusal.ts';
 import { encodeHeaderValue, VERSIONS } from '../../mcp/eras.ts';
 import { PIECE_SIZE } from '../../mcp/json/read-large.ts';
@@ -7,6 +8,7 @@ import type { Attempt, DecisionRecorder } from '../record/decision-recorder.ts';
 import { expectsAnswer, senderOf } from '../request/context.ts';
 import type { RequestContext } from '../request/context.ts';
 import type { InFlightRequest } from '../request/in-flight-request.ts';
+import { OutputSchemas } from '../screen/output-schemas.ts';
 import type { Seals } from '../seals/seals.ts';
 import type { Outbound } from '../seals/unseal.ts';
 import type { GateServices } from '../services.ts';
@@ -33,7 +35,7 @@ export class Forwarder {
 
   constructor(seals: Seals, recorder: DecisionRecorder, services: GateServices) {
     this.#recorder = recorder;
-    this.#parts = { seals, lists: new ListCache(), recorder, services };
+    this.#parts = { seals, lists: new ListCache(), schemas: new OutputSchemas(), recorder, services };
   }
 
   /**
@@ -42,7 +44,7 @@ export class Forwarder {
    */
   async forward(
     request: InFlightRequest,
-    { body: unsealed, resumes, taskId }: Outbound,
+    { body: unsealed, resumes, taskId, taskTools }: Outbound,
     checkedHeaders: HeaderList,
     attempt?: Attempt,
   ): Promise<Refusal | undefined> {
@@ -64,7 +66,7 @@ export class Forwarder {
     const { incoming, route, message, intent, session, settings } = context;
     const call = attempt?.note ?? resumes?.call;
     const own = attempt?.span ? [...checkedHeaders, ...attempt.span.headers] : checkedHeaders;
-    const relay = new Relay(request, call, this.#parts);
+    const relay = new Relay(request, call, calledBy(context, call?.tool, taskTools), this.#parts);
     request.forwarded(relay, call !== undefined || expectsAnswer(message));
     const exchange = route.upstream.transport.send(
       {
@@ -87,6 +89,17 @@ export class Forwarder {
     if (attempt) dropArguments(request, attempt);
     return undefined;
   }
+}
+
+/** The capability whose results an answer carries: that of the call, of the resumed call or of the task. */
+function calledBy(
+  { intent }: RequestContext,
+  tool: string | undefined,
+  taskTools: readonly Capability[],
+): Capability | undefined {
+  if (intent.method.call) return intent.capabilities[0];
+  if (intent.method.routedBy === 'taskId') return taskTools[0];
+  return tool === undefined ? undefined : { kind: 'tool', name: tool };
 }
 
 /** A call can take an hour, and meanwhile only its bytes need be kept. */

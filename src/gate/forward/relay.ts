@@ -1,17 +1,23 @@
 import type { Steps } from '../../core/async/slices.ts';
+import type { Capability } from '../../core/capability.ts';
 import { describeError } from '../../core/log.ts';
 import { INTERNAL_ERROR, invalidAnswer, Refusal } from '../../core/refusal.ts';
 import { messagesIn } from '../../mcp/batch.ts';
+import { isRequestId } from '../../mcp/message.ts';
+import type { RequestId } from '../../mcp/message.ts';
 import type { EventFields } from '../../mcp/sse.ts';
 import type { Session } from '../../supervision/supervision.ts';
 import type { AnswerHead, Exchange, Sink } from '../../upstream/transports/transport.ts';
 import { isAnswerTo } from '../filter/filter.ts';
-import type { AnswerFault } from '../filter/filter.ts';
+import type { AnswerFault, Filtered } from '../filter/filter.ts';
 import type { ListCache } from '../filter/list-cache.ts';
 import { NO_ROOM } from '../limits/lease.ts';
 import type { DecisionRecorder } from '../record/decision-recorder.ts';
-import { isMerged, isStateless, senderOf } from '../request/context.ts';
+import { refusalBody } from '../reply/refusals.ts';
+import { expectsAnswer, isMerged, isStateless, senderOf } from '../request/context.ts';
 import type { InFlightRequest, RelayHandle } from '../request/in-flight-request.ts';
+import type { OutputSchemas } from '../screen/output-schemas.ts';
+import { Screen } from '../screen/screen.ts';
 import type { CallNote, Seals } from '../seals/seals.ts';
 import type { GateServices } from '../services.ts';
 import { followSession } from './session.ts';
@@ -19,6 +25,7 @@ import { followSession } from './session.ts';
 export interface RelayParts {
   readonly seals: Seals;
   readonly lists: ListCache;
+  readonly schemas: OutputSchemas;
   readonly recorder: DecisionRecorder;
   readonly services: GateServices;
 }
@@ -28,10 +35,15 @@ const PACED_FROM = 16 * 1024;
 const TOO_LARGE = invalidAnswer('is too large');
 const NO_RESULT = invalidAnswer('ended before its result');
 
+/** Steps that may end in a wait, for the store or a hook. */
+type RelayWork = Steps<Promise<void> | void>;
+type Deliver = (messages: Buffer[] | AnswerFault) => void;
+
 /** Carries one upstream answer to its client, message by message, through the filters. */
 export class Relay implements Sink, RelayHandle {
   readonly #request: InFlightRequest;
   readonly #call: CallNote | undefined;
+  readonly #capability: Capability | undefined;
   readonly #parts: RelayParts;
   readonly #sentAt = performance.now();
   #exchange: Exchange | undefined;
@@ -47,9 +59,15 @@ export class Relay implements Sink, RelayHandle {
   #pending: Promise<void> | undefined;
   #pauses = 0;
 
-  constructor(request: InFlightRequest, call: CallNote | undefined, parts: RelayParts) {
+  constructor(
+    request: InFlightRequest,
+    call: CallNote | undefined,
+    capability: Capability | undefined,
+    parts: RelayParts,
+  ) {
     this.#request = request;
     this.#call = call;
+    this.#capability = capability;
     this.#parts = parts;
     this.#session = request.context.session;
     this.#resumable = call !== undefined && !request.context.message;
@@ -118,7 +136,11 @@ export class Relay implements Sink, RelayHandle {
   }
 
   end(): void {
-    this.#inOrder(this.streaming ? () => this.#endStream(NO_RESULT) : this.#relayBody());
+    this.#inOrder(
+      this.streaming
+        ? () => this.#endStream(NO_RESULT)
+        : this.#filter(this.#body, (messages) => this.#sendBody(messages)),
+    );
   }
 
   fail(refusal: Refusal): void {
@@ -129,7 +151,7 @@ export class Relay implements Sink, RelayHandle {
   }
 
   /** Does `work` after all that came before it, at the caller's cost. */
-  #inOrder(work: Steps<void> | (() => void), size = 0): void {
+  #inOrder(work: RelayWork | (() => void), size = 0): void {
     const { lease } = this.#request.context;
     const guarded = this.#guarded(work);
     const result = this.#pending?.then(() => lease.run(guarded)) ?? lease.run(guarded);
@@ -143,19 +165,20 @@ export class Relay implements Sink, RelayHandle {
     }));
   }
 
-  *#guarded(work: Steps<void> | (() => void)): Steps<void> {
+  *#guarded(work: RelayWork | (() => void)): RelayWork {
     if (this.#request.state.is === 'finished') return;
     try {
-      if (typeof work === 'function') work();
-      else yield* work;
+      const waiting = typeof work === 'function' ? work() : yield* work;
+      return waiting instanceof Promise ? waiting.catch((error: unknown) => this.#failed(error)) : undefined;
     } catch (error) {
-      const upstream = this.#request.context.route.name;
-      this.#parts.services.log.error(
-        { upstream, error: describeError(error) },
-        'an answer failed in the gate',
-      );
-      this.#request.finish({ refusal: INTERNAL_ERROR });
+      return this.#failed(error);
     }
+  }
+
+  #failed(error: unknown): void {
+    const upstream = this.#request.context.route.name;
+    this.#parts.services.log.error({ upstream, error: describeError(error) }, 'an answer failed in the gate');
+    this.#request.finish({ refusal: INTERNAL_ERROR });
   }
 
   /** A stream that breaks off is a failure only if its client waits for an answer that it cannot fetch again. */
@@ -166,12 +189,17 @@ export class Relay implements Sink, RelayHandle {
     this.#request.finish(brokeOff && !isOwed ? 'closed' : { refusal });
   }
 
-  *#relayEvent(bytes: Buffer | undefined, { id, event, retry, comment }: EventFields): Steps<void> {
+  *#relayEvent(bytes: Buffer | undefined, fields: EventFields): RelayWork {
+    if (!bytes?.length) return this.#sendEvent([bytes], fields);
+    if (bytes.length > this.#request.context.settings.limits.answerSize)
+      return this.#request.finish({ refusal: TOO_LARGE });
+    return yield* this.#filter(bytes, (messages) => this.#sendEvent(messages, fields));
+  }
+
+  #sendEvent(given: (Buffer | undefined)[] | AnswerFault, { id, event, retry, comment }: EventFields): void {
     const { seals, services, recorder } = this.#parts;
     const { context } = this.#request;
-    if (bytes && bytes.length > context.settings.limits.answerSize)
-      return this.#request.finish({ refusal: TOO_LARGE });
-    let messages = bytes?.length ? yield* this.#filter(bytes) : [bytes];
+    let messages = given;
     if (typeof messages === 'string') {
       // Clients skip an event of another type, and one that is no message, such as a server's own heartbeat.
       const isMessage = (event || 'message') === 'message' && !messages.startsWith('not JSON');
@@ -189,11 +217,10 @@ export class Relay implements Sink, RelayHandle {
     reply.event({ id: sealed, event: type, retry, comment, data: messages.at(-1) });
   }
 
-  *#relayBody(): Steps<void> {
+  #sendBody(messages: Buffer[] | AnswerFault): void {
     const request = this.#request;
     const { status, headers } = this.#head;
     const { verb, reply } = request.context.incoming;
-    const messages = this.#body ? yield* this.#filter(this.#body) : [];
     const [fault, shown] = typeof messages === 'string' ? [messages, []] : [undefined, messages];
     const { is } = request.state;
     // On a stream that a hold began, only an answer with the request's id tells the client anything.
@@ -212,28 +239,50 @@ export class Relay implements Sink, RelayHandle {
     request.finish({ status, headers, body: shown.at(-1) });
   }
 
-  /** The messages in `bytes` that this caller gets, as they may see them. */
-  *#filter(bytes: Buffer): Steps<Buffer[] | AnswerFault> {
+  /** Delivers the messages in `bytes` that this caller gets, as they may see them. */
+  *#filter(bytes: Buffer | undefined, deliver: Deliver): RelayWork {
+    if (!bytes) return deliver([]);
     const { context } = this.#request;
     const { access, route, message } = context;
-    const { seals, lists, services } = this.#parts;
+    const { seals, lists } = this.#parts;
     const call = this.#call;
     const recipient = { access, route, session: this.#session, seals, stateless: isStateless(context), call };
     const messages = yield* messagesIn(bytes);
-    if (typeof messages === 'string') return messages;
+    if (typeof messages === 'string') return deliver(messages);
+    const screen = new Screen(this.#request, this.#capability, this.#parts);
     const shown: Buffer[] = [];
-    let answer;
+    let answer: Filtered['answer'];
+    let owedId = call?.requestId;
     for (const each of messages) {
       const filtered = yield* lists.filter(each, recipient, message);
-      if (typeof filtered === 'string') return filtered;
+      if (typeof filtered === 'string') return deliver(filtered);
       const isOwnAnswer = isAnswerTo(filtered.answer?.id, call?.requestId ?? message?.id);
       // Behind an endpoint, any other id may be that of a request to another member.
       const isForeign = !isOwnAnswer && (filtered.answer?.id ?? null) !== null && isMerged(context);
-      if (filtered.bytes && !isForeign) shown.push(yield* services.masker.maskJson(filtered.bytes));
+      if (filtered.bytes && !isForeign)
+        shown.push(yield* screen.check(filtered.bytes, filtered.answer, isOwnAnswer));
+      if (isRequestId(filtered.answer?.id)) owedId ??= filtered.answer.id;
       if (isOwnAnswer) answer ??= filtered.answer;
       if (messages.length > 1) yield;
     }
-    if (answer) this.#request.answered(answer);
-    return shown;
+    const release = (refusal: Refusal | undefined) => {
+      if (this.#request.state.is === 'finished') return;
+      if (refusal) return this.#withhold(refusal, owedId, deliver);
+      if (answer) this.#request.answered(answer);
+      deliver(shown);
+    };
+    const verdict = screen.settle();
+    return verdict instanceof Promise ? verdict.then(release) : release(verdict);
+  }
+
+  /** A request is refused. A stream that listens goes on, and one that was resumed answers its call. */
+  #withhold(refusal: Refusal, requestId: RequestId | undefined, deliver: Deliver): void {
+    const request = this.#request;
+    const { context } = request;
+    if (expectsAnswer(context.message) && !context.intent.method.listens) return request.finish({ refusal });
+    const isToolCall = this.#call?.tool !== undefined;
+    if (this.#call) request.answered({ failure: refusal.reason });
+    deliver(requestId === undefined ? [] : [refusalBody({ ...context, requestId }, refusal, isToolCall)]);
+    if (this.#call) request.finish('closed');
   }
 }

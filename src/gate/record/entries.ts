@@ -1,7 +1,10 @@
 import type { AttemptEntry, AuditEntry, AuditEvent } from '../../core/audit-entry.ts';
 import { capabilityLabel } from '../../core/capability.ts';
 import { canonicalJson } from '../../core/canonical-json.ts';
+import type { Capability } from '../../core/capability.ts';
+import type { Findings } from '../../core/findings.ts';
 import type { Mac } from '../../core/mac.ts';
+import { actorOf } from '../../core/principal.ts';
 import type { Actor } from '../../core/principal.ts';
 import type { Refusal } from '../../core/refusal.ts';
 import { recordingOf } from '../../policy/evaluate/evaluate.ts';
@@ -31,7 +34,7 @@ export class Entries {
   ): AttemptEntry {
     const { issuer, sub, email, domain, client, roles } = context.access.principal;
     const { digest, text } = this.#arguments(context, call, obligations);
-    return {
+    const entry: AttemptEntry = {
       event: 'attempt',
       callId: context.id,
       run: context.run,
@@ -54,6 +57,7 @@ export class Entries {
       arguments: text,
       approvedBy,
     };
+    return withFindings(entry, obligations.findings);
   }
 
   denial(denied: RequestContext, refusal: Refusal): AuditEntry {
@@ -74,7 +78,7 @@ export class Entries {
       };
     const recording = call ? recordingOf(call) : undefined;
     const args = call && recording ? this.#arguments(denied, call, recording) : undefined;
-    return {
+    const entry: AuditEntry = {
       event: eventOf(refusal),
       callId: denied.id,
       run: run || undefined,
@@ -101,6 +105,7 @@ export class Entries {
       arguments: args?.text && args.text.length <= MAX_DENIED_ARGUMENTS ? args.text : undefined,
       deniedBy: decidedBy,
     };
+    return withFindings(entry, refusal.particulars.findings);
   }
 
   #arguments(
@@ -112,6 +117,40 @@ export class Entries {
     const text = mode === 'none' ? undefined : canonicalJson(args);
     return { digest: text && this.#digestOf(text), text: mode === 'full' ? text : undefined };
   }
+}
+
+export function scanEntry(
+  context: RequestContext,
+  findings: Findings,
+  capability: Capability | undefined,
+): AuditEntry {
+  const { access, route, message, run } = context;
+  return {
+    event: 'scan',
+    run: run || undefined,
+    ...actorOf(access.principal),
+    endpoint: endpointOf(context),
+    upstream: route.name,
+    method: message?.method,
+    kind: capability?.kind,
+    capability: capability && capabilityLabel(capability).slice(0, MAX_NAME),
+    ...findings,
+  };
+}
+
+/** What was found in the arguments must not reach the trail, so the fields that quote them go. A URI keeps its scheme. */
+function withFindings<Entry extends AuditEntry>(entry: Entry, findings: Findings | undefined): Entry {
+  if (!findings?.found) return findings ? { ...entry, ...findings } : entry;
+  const capability =
+    entry.kind === 'resource' ? `${entry.capability?.split(':', 2).join(':')}:…` : entry.capability;
+  return {
+    ...entry,
+    ...findings,
+    capability,
+    calledAs: undefined,
+    resource: undefined,
+    arguments: undefined,
+  };
 }
 
 const endpointOf = (context: RequestContext) => (isMerged(context) ? context.endpoint.name : undefined);

@@ -26,32 +26,40 @@ export function answerRefusal(refused: Refused, refusal: Refusal, upstreamStatus
         status: statusOf(refused, refusal),
         headers: headersOf(refused, refusal),
       });
-  const { incoming, message, requestId = null, access } = refused;
-  const { reply } = incoming;
-  const { code, error, readable, concealed } = treatmentOf(refusal);
-  const reason = concealed ? 'policy_denied' : refusal.reason;
-  const help = concealed && refused.settings?.help;
-  const text = `${reason}: ${wordingOf(refused, refusal)}${help ? ` To ask for access, see ${help}` : ''}`;
-  const isRequest = expectsAnswer(message);
+  const { reply } = refused.incoming;
+  const { readable, concealed } = treatmentOf(refusal);
+  const isRequest = expectsAnswer(refused.message);
   // A server accepts and ignores a notification that it does not know.
-  if (reason === 'method_not_found' && !isRequest) return reply.send(202, []);
-
-  const detail = concealed && access?.principal.can('*') ? refusal.reason : undefined;
-  const outcome =
-    takesToolResult(refused) && status === 200 && (readable ?? concealed ?? isMembers)
-      ? {
-          result: {
-            resultType: isStateless(refused) ? 'complete' : undefined,
-            content: [{ type: 'text', text }],
-            isError: true,
-            _meta: { 'gatehouse/reason': reason },
-          },
-        }
-      : { error: { code, message: text, data: { error, reason, detail, ...refusal.particulars.data } } };
+  if (refusal.reason === 'method_not_found' && !isRequest) return reply.send(202, []);
   // On a stream, an error without an id would answer nothing.
   if (reply.streaming && !isRequest) return reply.send(status, headers);
-  const body = Buffer.from(JSON.stringify({ jsonrpc: '2.0', id: requestId, ...outcome }));
-  reply.send(status === 200 && !isRequest ? 400 : status, headers, body);
+  const isToolResult = takesToolResult(refused) && status === 200 && (readable ?? concealed ?? isMembers);
+  reply.send(
+    status === 200 && !isRequest ? 400 : status,
+    headers,
+    refusalBody(refused, refusal, isToolResult),
+  );
+}
+
+export function refusalBody(refused: Refused, refusal: Refusal, isToolResult: boolean): Buffer {
+  const { requestId = null, access, settings } = refused;
+  const { code, error, concealed } = treatmentOf(refusal);
+  const reason = concealed ? 'policy_denied' : refusal.reason;
+  // Every concealed reason gets the same words, or they would tell which names exist.
+  const help = concealed && settings?.help;
+  const text = `${reason}: ${wordingOf(refused, refusal)}${help ? ` To ask for access, see ${help}` : ''}`;
+  const detail = concealed && access?.principal.can('*') ? refusal.reason : undefined;
+  const outcome = isToolResult
+    ? {
+        result: {
+          resultType: isStateless(refused) ? 'complete' : undefined,
+          content: [{ type: 'text', text }],
+          isError: true,
+          _meta: { 'gatehouse/reason': reason },
+        },
+      }
+    : { error: { code, message: text, data: { error, reason, detail, ...refusal.particulars.data } } };
+  return Buffer.from(JSON.stringify({ jsonrpc: '2.0', id: requestId, ...outcome }));
 }
 
 /** A caller is told the name that they used. One that is concealed reads the same whether or not a member owns it. */

@@ -1,9 +1,13 @@
+import type { Capability } from '../../core/capability.ts';
+import { addFindings } from '../../core/findings.ts';
+import type { Findings } from '../../core/findings.ts';
 import { Refusal } from '../../core/refusal.ts';
 import { authorize } from '../../policy/evaluate/authorize.ts';
 import type { Obligations } from '../../policy/evaluate/obligations.ts';
 import { authorizeRequest, evaluateRequest, NO_OBLIGATIONS } from '../authorize/authorize.ts';
 import { NO_ROOM, OVERLOADED } from '../limits/lease.ts';
 import type { Attempt, CallResult, DecisionRecorder } from '../record/decision-recorder.ts';
+import { scanEntry } from '../record/entries.ts';
 import { answerRefusal } from '../reply/refusals.ts';
 import type { UpstreamStatus } from '../reply/refusals.ts';
 import type { Outbound } from '../seals/unseal.ts';
@@ -132,6 +136,16 @@ export class InFlightRequest {
     this.#state = { is: 'cancelled', since: this.#services.monotonic(), relay: this.#state.relay };
   }
 
+  /** Findings in its answer go on the call's outcome. Those of a task, or outside any call, get a record of their own. */
+  found(findings: Findings, capability: Capability | undefined): void {
+    const [attempt, context] = [this.#attempt, this.#context];
+    this.#services.metrics.findings(context.route.name, findings);
+    if (attempt)
+      this.#attempt = { ...attempt, entry: { ...attempt.entry, ...addFindings(attempt.entry, findings) } };
+    else if (context.lease.mayRecordDenial())
+      void this.#services.audit.append(scanEntry(context, findings, capability));
+  }
+
   /** The upstream's answer to it is about to be relayed. */
   answered(result: CallResult): void {
     const state = this.#state;
@@ -200,6 +214,7 @@ export class InFlightRequest {
       return reply.send(outcome.status, outcome.headers, outcome.body);
     }
     const { refusal, upstreamStatus } = outcome;
+    if (!relay) this.#services.metrics.findings(context.route.name, refusal.particulars.findings);
     if (!relay) reply.waitFor(this.#recorder.deny(context, refusal, this.#attempt !== undefined));
     else if (!upstreamStatus) this.#recorder.upstreamFailed(context, refusal);
     this.#conclude({ failure: refusal.reason });

@@ -64,7 +64,7 @@ export function* checkGuard({ options, path }: Guard, policy: Policy): Problems 
       'Use allowPrompts, denyPrompts, allowResources or denyResources, or the approval of an entry.';
     if (index >= 0) yield warning([...path, key, index], `${key} covers only tools`, fix);
   }
-  if (options.requireApproval.length === 0) return;
+  if (options.requireApproval.length === 0 || options.mode === 'observe') return;
   // A guard without approvers takes the tool's, so only the lack of a console is sure to leave nobody.
   const inherits = [...policy.grants.upstreams.values()].some(({ tool }) =>
     tool.entries.some((each) => each.approvers),
@@ -146,7 +146,7 @@ function* checkPermissions({ grants, guards }: Policy, entries: readonly Capabil
 }
 
 function* checkMarks({ guards }: Policy, entries: readonly CapabilityRule[]): Problems {
-  const set = new Set(entries.flatMap((entry) => entry.marks));
+  const set = new Set([...entries, ...guards.flatMap(({ scans }) => scans)].flatMap(({ marks }) => marks));
   const folded = new Set([...set].map(foldKey));
   const asSet = new Speller(set);
   const uses = [
@@ -175,6 +175,15 @@ function* checkMarks({ guards }: Policy, entries: readonly CapabilityRule[]): Pr
 
 function* checkEntry(kind: Kind, entry: CapabilityRule, list: CapabilityTable, policy: Policy): Problems {
   const { key, path, pattern, approval, approvers } = entry;
+  if (entry.message && !entry.when)
+    yield {
+      ...warning(
+        [...path, 'message'],
+        'a message is shown only when a when is not met',
+        'Add a when, or remove it.',
+      ),
+      atKey: true,
+    };
   const hiding = list.hiding.length > 0 && list.hiddenBy(resolveTemplate({ kind, name: key }));
   if (hiding) {
     const fix = 'What no entry names is hidden anyway, so write false only for what must stay hidden.';

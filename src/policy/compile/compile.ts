@@ -18,6 +18,7 @@ import { keyed } from './key-index.ts';
 import { CapabilityTable } from './capability-table.ts';
 import type { PinnedLinks } from './pinned-links.ts';
 import { SELF } from '../evaluate/obligations.ts';
+import { compileDetectors } from './scan-rule.ts';
 
 /** Compiles and checks a policy, which may be used only if no problem is an error. */
 export function compilePolicy(options: PolicyOptions): { policy: Policy; problems: Problem[] } {
@@ -37,9 +38,10 @@ export function* compileSteps(options: PolicyOptions, problems: Problem[]): Step
     const tables = yield* compileTables(name, { scopes, tools: {}, prompts: {}, resources: {} }, problems);
     if (!upstreams.has(name)) endpoints.set(name, { members, tables });
   }
+  const detectors = compileDetectors(options, problems);
   const guards: Guard[] = [];
   for (const [index, guard] of options.guards.entries()) {
-    guards.push(compileGuard(guard, ['guards', index], problems));
+    guards.push(compileGuard(guard, ['guards', index], detectors, problems));
     yield;
   }
 
@@ -64,6 +66,8 @@ export function* compileSteps(options: PolicyOptions, problems: Problem[]): Step
       maybeGranting: () => (maybeGranting ??= new MatchIndex(grants, true)),
       denying,
       issuers,
+      expiries: [...new Set(grants.flatMap(({ until }) => until ?? []))].sort((a, b) => a - b),
+      detectors,
       keys: compileKeys(options),
       upstreams,
       endpoints,
@@ -79,7 +83,12 @@ export function* compileSteps(options: PolicyOptions, problems: Problem[]): Step
 export function compileExtraGuard(policy: Policy, options: GuardOptions, path: Path) {
   const problems: Problem[] = [];
   const upstreams = options.upstreams?.flatMap((name) => policy.grants.endpoints.get(name)?.members ?? name);
-  const guard: Guard = compileGuard(upstreams ? { ...options, upstreams } : options, path, problems);
+  const guard: Guard = compileGuard(
+    upstreams ? { ...options, upstreams } : options,
+    path,
+    policy.grants.detectors,
+    problems,
+  );
   // Without one of its conditions or patterns the guard would let more through, so it lets nothing through.
   const safe: Guard = problems.length > 0 ? { ...guard, halt: guard.halt ?? 'paused' } : guard;
   return { guard: safe, problems: [...problems, ...checkGuard(guard, policy)] };

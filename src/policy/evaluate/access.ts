@@ -9,6 +9,7 @@ import { Refusal } from '../../core/refusal.ts';
 import { permissionOnly } from '../compile/capability-rule.ts';
 import type { Guard } from '../compile/guard.ts';
 import type { Requirement, CapabilityTable, Undeclared } from '../compile/capability-table.ts';
+import type { ScanRule } from '../compile/scan-rule.ts';
 
 export interface CapabilityTables extends Readonly<Record<Kind, CapabilityTable>> {
   /** The scopes that every request to the upstream needs. */
@@ -35,7 +36,12 @@ export class Access {
   readonly principal: Principal;
   readonly upstream: string;
   readonly tables: CapabilityTables;
+  /** The guards that are enforced. */
   readonly guards: readonly Guard[];
+  /** For each guard that only observes, this access under that guard alone. */
+  readonly observers: readonly Access[];
+  /** Those of observing guards too. */
+  readonly scans: readonly ScanRule[];
   readonly approvable: Approvable;
 
   constructor(
@@ -50,7 +56,11 @@ export class Access {
     this.principal = principal;
     this.upstream = upstream;
     this.tables = tables;
-    this.guards = guards;
+    this.guards = guards.filter(({ observes }) => !observes);
+    this.observers = guards
+      .filter(({ observes }) => observes)
+      .map((guard) => new Access(principal, upstream, tables, [{ ...guard, observes: false }], approvable));
+    this.scans = guards.flatMap(({ scans }) => scans);
     this.approvable = approvable;
     this.#deniedBy = deniedBy;
     this.#members = members;
@@ -64,7 +74,7 @@ export class Access {
       return needed.size > 0 && principal.permissions.some((each) => each === '*' || needed.has(each));
     });
     this.admitted = held.length > 0;
-    const open = held.filter((kind) => !guards.some(({ filters }) => filters[kind].closed));
+    const open = held.filter((kind) => !this.guards.some(({ filters }) => filters[kind].closed));
     const views = open.includes('resource') ? [] : [...tables.resource.views.keys()];
     const hasView = views.some((name) => !(this.permit({ kind: 'resource', name }) instanceof Refusal));
     this.kinds = hasView ? [...open, 'resource'] : open;

@@ -88,11 +88,11 @@ export function checkArguments(call: AuthorizedCall, marks: MarkNames): Refusal 
     }
     const twin = respeltAudited(call.args);
     if (twin) return argumentDenied(`the argument ${twin} must be spelt just so.`, settingOf(entry, 'audit'));
-    const refusal = when && unmet(when, call, readingsOf(call, entry), marks, settingOf(entry, 'when'));
+    const refusal = when && unmet(when, call, readingsOf(call, entry), marks, conditionOf(entry));
     if (refusal) return refusal;
   }
-  for (const { when, path, by } of guardConditions(call)) {
-    const refusal = unmet(when, call, [call.args], marks, { source: path, by });
+  for (const { when, path, by, message } of guardConditions(call)) {
+    const refusal = unmet(when, call, [call.args], marks, { source: path, by, message });
     if (refusal) return refusal;
   }
   return undefined;
@@ -107,7 +107,7 @@ export function checkSoFar(call: AuthorizedCall): Refusal | undefined {
       !when.readsMarks &&
       !when.readsAllArguments &&
       when.argumentsRead.every((name) => name in call.args);
-    const refusal = decidable && unmet(when, call, [call.args], NO_MARKS, settingOf(entry, 'when'));
+    const refusal = decidable && unmet(when, call, [call.args], NO_MARKS, conditionOf(entry));
     if (refusal) return refusal;
   }
   return undefined;
@@ -118,14 +118,14 @@ function unmet(
   call: AuthorizedCall,
   readings: readonly JsonObject[],
   marks: MarkNames,
-  setting: RefusingSetting,
+  { message: advice, ...setting }: RefusingSetting & { readonly message: string | undefined },
 ) {
   for (const args of readings) {
     const outcome = when.evaluate({ args, principal: call.access.principal, marks });
     if (outcome === true) continue;
     const about = when.argumentsRead.length > 0 ? ` on ${when.argumentsRead.join(', ')}` : '';
     const fault = outcome === false ? 'is not met' : 'cannot be checked against these arguments';
-    const message = `the rule${about} for ${call.capability.name} ${fault}, so the call was not run.`;
+    const message = `the rule${about} for ${call.capability.name} ${fault}, so the call was not run.${advice ? ` ${advice}` : ''}`;
     return argumentDenied(message, setting, outcome === false ? undefined : outcome.error);
   }
   return undefined;
@@ -214,6 +214,8 @@ const settingOf = ({ path, label }: CapabilityRule, ...key: string[]) => ({
   source: [...path, ...key],
   by: label,
 });
+
+const conditionOf = (entry: CapabilityRule) => ({ ...settingOf(entry, 'when'), message: entry.message });
 
 const argumentDenied = (message: string, setting: RefusingSetting, detail?: string) =>
   new Refusal('argument_denied', message, { ...setting, detail });

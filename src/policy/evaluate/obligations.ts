@@ -1,4 +1,5 @@
 import type { AuditArguments } from '../../core/audit-entry.ts';
+import type { Findings } from '../../core/findings.ts';
 
 /** In a list of approvers: the person on whose behalf the agent acts. */
 export const SELF = 'self';
@@ -36,4 +37,5 @@ export interface Obligations {
   /** What the audit record calls the thing that the call touches. */
   readonly resource: string | undefined;
   readonly auditArguments: AuditArguments | undefined;
+  readonly findings?: Findings;
 }

@@ -4,13 +4,13 @@ import type { Finder } from '../finder.ts';
 
 /** Of any two bytes in a card number one is a digit, so a look at two bytes in twelve misses none. */
 const STRIDE = 12;
-const PIECE = 1024 * STRIDE;
-const DIGIT = byteClass(/\d/);
+const PIECE = 512 * STRIDE;
 const LETTER = byteClass(/[a-z]/i);
 const DOT = 0x2e;
 
 /** In one run, or in the groups that are printed on cards. */
 const WRITTEN = /^(?:\d{14,16}|\d{4}([ -])(?:\d{4}\1\d{4}\1\d{4}|\d{6}\1\d{4,5}))(?![A-Za-z\d])/;
+const SHORTEST = 14;
 const LONGEST = 19;
 
 /** Each network's prefixes, with its usual length. Lengths of 13 and 19 are rare on cards, and common in ids. */
@@ -46,13 +46,17 @@ function cardAt(text: Buffer, start: number): Span | undefined {
   return ISSUED.test(digits) && passesLuhn(digits) ? { start, end: start + written.length } : undefined;
 }
 
+const isDigit = (text: Buffer, at: number) => ((text[at] ?? 0) - 0x30) >>> 0 < 10;
+
 function search(text: Buffer, from: number, to: number, found: Span[]): void {
-  const isDigit = (at: number) => at < text.length && DIGIT[text[at] ?? 0] === 1;
-  for (let probe = from; probe < to; probe += STRIDE) {
-    if (!isDigit(probe) && !isDigit(probe + 1)) continue;
-    for (let start = Math.max(0, probe - STRIDE + 1); start <= probe; start++) {
-      const mayBe = isDigit(start) && isDigit(start + 3) && isDigit(start + 7) && isDigit(start + 13);
-      const card = mayBe && cardAt(text, start);
+  const last = text.length - SHORTEST;
+  for (let probe = from; probe < to && probe + 1 < text.length; probe += STRIDE) {
+    if (!isDigit(text, probe) && !isDigit(text, probe + 1)) continue;
+    for (let start = Math.max(0, probe - STRIDE + 1); start <= probe && start <= last; start++) {
+      // However it is grouped, a card has digits at these places. Each network's first is from 2 to 6.
+      const first = text[start] ?? 0;
+      if (first < 0x32 || first > 0x36 || !isDigit(text, start + 3) || !isDigit(text, start + 7)) continue;
+      const card = isDigit(text, start + 13) && cardAt(text, start);
       if (card) found.push(card);
     }
   }
@@ -61,7 +65,7 @@ function search(text: Buffer, from: number, to: number, found: Span[]): void {
 /** Payment card numbers. */
 export const CARDS: Finder = {
   kind: 'cards',
-  minLength: 14,
+  minLength: SHORTEST,
   readsJson: true,
   find: (text, limit) => findByPiece(text, limit, PIECE, search),
 };

@@ -1,7 +1,10 @@
-import { RE2JS, RE2JSException } from 're2js';
+import type { RE2JS } from 're2js';
 import type { Steps } from '../../core/async/slices.ts';
+import { lazyModule } from '../../core/lazy-module.ts';
 import type { Span } from '../../mcp/json/splice.ts';
 import type { Finder } from '../finder.ts';
+
+const re2 = lazyModule<typeof import('re2js')>('re2js');
 
 const MAX_PROGRAM = 1000;
 /**
@@ -17,9 +20,9 @@ const CONTEXT = 4;
 export function patternFinder(kind: string, pattern: string): Finder | string {
   let expression: RE2JS;
   try {
-    expression = RE2JS.compile(pattern);
+    expression = re2().RE2JS.compile(pattern);
   } catch (error) {
-    if (error instanceof RE2JSException) return `${error.message}; patterns are in RE2 syntax`;
+    if (error instanceof re2().RE2JSException) return `${error.message}; patterns are in RE2 syntax`;
     throw error;
   }
   if (expression.programSize() > MAX_PROGRAM) return 'the pattern is too large';

@@ -1,5 +1,5 @@
 import type { Span } from '../../mcp/json/splice.ts';
-import { findByPiece, startsWord } from '../finder.ts';
+import { byteClass, findByPiece, startsWord } from '../finder.ts';
 import type { Finder } from '../finder.ts';
 import { TOKEN_FORMATS } from './token-formats.ts';
 
@@ -10,8 +10,13 @@ const SLOTS = 2 ** 15;
 const BASE64_BEFORE = 60;
 const BASE64 = new RegExp(`^[A-Za-z\\d+/]{${BASE64_BEFORE}}$`);
 
-/** A rolling hash, in which only the last three bytes count. */
-const roll = (hash: number, byte: number) => ((hash << 5) ^ byte) & (SLOTS - 1);
+/** Every token begins with so many of these bytes. */
+const MIN_RUN = 10;
+const IN_TOKEN = byteClass(/[\w.~+/=-]/);
+
+/** A hash of three bytes. */
+const slotAt = (bytes: Buffer, at: number) =>
+  (((bytes[at] ?? 0) << 10) ^ ((bytes[at + 1] ?? 0) << 5) ^ (bytes[at + 2] ?? 0)) & (SLOTS - 1);
 
 function indexFormats() {
   const starts = TOKEN_FORMATS.flatMap(({ prefixes, rest, midWord }) =>
@@ -22,7 +27,7 @@ function indexFormats() {
       fitsBase64: /^[a-z\d]+$/i.test(prefix),
     })),
   );
-  const bySlot = Map.groupBy(starts, ({ prefix }) => prefix.subarray(0, 3).reduce(roll, 0));
+  const bySlot = Map.groupBy(starts, ({ prefix }) => slotAt(prefix, 0));
   const taken = new Uint8Array(SLOTS);
   for (const slot of bySlot.keys()) taken[slot] = 1;
   return { bySlot, taken };
@@ -35,16 +40,31 @@ function hasAt(text: Buffer, start: number, prefix: Buffer): boolean {
   return true;
 }
 
+/** The next offset before `to` at which a prefix may start. Most text is skipped, as its words are too short. */
+function nextCandidate(text: Buffer, from: number, to: number, taken: Uint8Array): number {
+  const inToken = IN_TOKEN;
+  const last = Math.min(to, text.length - MIN_RUN + 1);
+  for (let start = from; start < last;) {
+    let at = start + MIN_RUN - 1;
+    while (at >= start && inToken[text[at] ?? 0] === 1) at--;
+    if (at >= start) start = at + 1;
+    else {
+      do if (taken[slotAt(text, start)] === 1) return start;
+      while (++start < last && inToken[text[start + MIN_RUN - 1] ?? 0] === 1);
+      start += MIN_RUN;
+    }
+  }
+  return to;
+}
+
 function search(text: Buffer, from: number, to: number, found: Span[]): void {
   const { bySlot, taken } = (index ??= indexFormats());
-  const last = Math.min(text.length, to + 2);
   let piece: string | undefined;
-  let next = Math.max(from, found.at(-1)?.end ?? 0);
-  for (let at = next, hash = 0; at < last; at++) {
-    hash = roll(hash, text[at] ?? 0);
-    if (taken[hash] === 0 || at - 2 < next) continue;
-    const start = at - 2;
-    for (const { prefix, rest, midWord, fitsBase64 } of bySlot.get(hash) ?? []) {
+  for (let next = Math.max(from, found.at(-1)?.end ?? 0); ;) {
+    const start = nextCandidate(text, next, to, taken);
+    if (start >= to) return;
+    next = start + 1;
+    for (const { prefix, rest, midWord, fitsBase64 } of bySlot.get(slotAt(text, start)) ?? []) {
       if (!hasAt(text, start, prefix) || !(midWord || startsWord(text, start))) continue;
       if (fitsBase64 && BASE64.test(text.toString('latin1', Math.max(0, start - BASE64_BEFORE), start)))
         continue;
