@@ -1,5 +1,5 @@
 import type { Loaded } from '../config/load.ts';
-import { addressOf } from '../config/schema.ts';
+import { addressesOf, addressOf } from '../config/schema.ts';
 import type { Config } from '../config/schema.ts';
 import type { Log } from '../core/log.ts';
 import { keyOfWrap } from '../core/wrap-names.ts';
@@ -31,14 +31,19 @@ export class ExtraGuards {
         `These controls name a role that is removed or renamed: ${byRole.map(({ name }) => JSON.stringify(name)).join(', ')}. Delete them, or put them again without that role, and then reload.`,
       );
     }
-    const owners = new Map(
-      Object.keys(next.config.upstreams).map((name) => [addressOf(next.config, name).path, name]),
-    );
+    const addresses = addressesOf(next.config);
+    const exists = (config: Config, name: string) =>
+      Object.hasOwn(config.upstreams, name) || Object.hasOwn(config.endpoints ?? {}, name);
     const lifted = this.controls.flatMap(({ name, upstreams = [] }) => {
+      const covered = upstreams.flatMap((upstream) => addressOf(next.config, upstream).members);
       const lost = upstreams.filter((upstream) => {
-        if (!Object.hasOwn(running.upstreams, upstream)) return false;
-        const successor = owners.get(addressOf(running, upstream).path) ?? upstream;
-        return !Object.hasOwn(next.config.upstreams, upstream) || !upstreams.includes(successor);
+        if (!exists(running, upstream)) return false;
+        const { path, members } = addressOf(running, upstream);
+        const successors = addresses.find((address) => address.path === path)?.members ?? [];
+        const kept = members.filter((member) => exists(next.config, member));
+        return (
+          !exists(next.config, upstream) || [...kept, ...successors].some((each) => !covered.includes(each))
+        );
       });
       return lost.length > 0 ? `${JSON.stringify(name)} (${lost.join(', ')})` : [];
     });
@@ -62,7 +67,10 @@ export class ExtraGuards {
     const guards = this.controls.map((control) => {
       const { name, upstreams = [] } = control;
       const unknown = upstreams.filter(
-        (upstream) => !policy.grants.upstreams.has(upstream) && !keyOfWrap(upstream),
+        (upstream) =>
+          !policy.grants.upstreams.has(upstream) &&
+          !policy.grants.endpoints.has(upstream) &&
+          !keyOfWrap(upstream),
       );
       if (unknown.length > 0) {
         const error = `there is no upstream ${unknown.join(', ')}`;

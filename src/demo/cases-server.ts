@@ -81,15 +81,6 @@ function defineServer(cases: Case[], gatehouse: TrustedGatehouse): McpServer {
       return say(`${args.id} was deleted.`);
     },
   );
-  server.registerTool(
-    'post_public',
-    {
-      description: 'Pretend to post on the public status page.',
-      inputSchema: { text: z.string() },
-      _meta: writes,
-    },
-    ({ text }) => say(`Posted: ${text}`),
-  );
   server.registerPrompt(
     'triage_case',
     { description: 'Triage one case.', argsSchema: { id } },

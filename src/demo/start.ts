@@ -16,7 +16,7 @@ export interface DemoOptions {
   readonly config?: string;
 }
 
-/** The real gateway between a token issuer and a sample server, all on loopback, with its data in a temporary folder. */
+/** The real gateway between a token issuer and two sample servers, all on loopback, with its data in a temporary folder. */
 export async function startDemo(stack: AsyncDisposableStack, options: DemoOptions) {
   if (options.config !== undefined && existsSync(options.config))
     throw new Error(`${options.config} exists. The demo writes a config of its own, so name a new file.`);
@@ -33,7 +33,7 @@ export async function startDemo(stack: AsyncDisposableStack, options: DemoOption
   await placeholder[Symbol.asyncDispose]();
 
   const configFile = options.config ?? join(folder, 'gatehouse.yaml');
-  const config = demoConfig(port, issuer.origin, cases.url, join(folder, 'data'));
+  const config = demoConfig(port, issuer.origin, cases.url, folder);
   writeFileSync(configFile, config, { flag: 'wx' });
   stack.defer(() => rmSync(configFile, { force: true }));
   const listeners = new Set<(record: AuditRecord) => void>();

@@ -40,7 +40,7 @@ export async function tour(demo: Demo, stack: AsyncDisposableStack): Promise<voi
     connect('automation', 'review-bot'),
   ]);
 
-  heading('Each caller sees only the tools that their role may use');
+  heading('Two servers share one address, and each caller sees only the tools that their role may use');
   for (const { name, client } of [reader, editor])
     row(name, (await client.listTools()).tools.map((tool) => tool.name).join(', '));
 
@@ -55,10 +55,10 @@ export async function tour(demo: Demo, stack: AsyncDisposableStack): Promise<voi
   for (const { seq, event, email, capability, resource, reason } of records)
     print(`  ${JSON.stringify({ seq, event, email, capability, resource, reason })}`);
 
-  heading('An agent that has read private data cannot post in public, and its budget of 3 calls runs out');
-  await bot.call('post_public', { text: 'All systems go' });
+  heading('An agent that read private data on one server cannot post on the other, and its 3 calls run out');
+  await bot.call('status_post_public', { text: 'All systems go' });
   await bot.call('export_cases');
-  await bot.call('post_public', { text: 'Our cases' });
+  await bot.call('status_post_public', { text: 'Our cases' });
   await bot.call('list_cases');
   await bot.call('list_cases');
 

@@ -56,3 +56,10 @@ export function largeResult(bytes) {
   const rows = records(bytes * 0.47);
   return { structuredContent: { rows }, content: [text(JSON.stringify(rows)), text(RECEIPT)] };
 }
+
+/** What each of an endpoint's 30 members offers, and all of that under the endpoint's names. */
+export const MEMBERS = Array.from({ length: 30 }, (_, index) => `m${index}`);
+export const memberTools = tools.slice(0, 50);
+export const mergedTools = MEMBERS.flatMap((member) =>
+  memberTools.map((each) => ({ ...each, name: `${member}_${each.name}` })),
+);

@@ -1,5 +1,6 @@
 /** The configurations of Gatehouse that are measured. Each is a function of the plain one. */
 import { AUDIENCE, PRINCIPALS, PUBLIC_URL } from './callers.js';
+import { MEMBERS } from './catalogue.js';
 import { DOMAIN } from './workloads.js';
 
 /** A small policy, with every other setting at its default. */
@@ -32,6 +33,25 @@ export const plainConfig = ({ callers: { issuer, jwksUri }, upstream }) => ({
 function withUpstream(config, { tools, ...settings }) {
   const { cases } = config.upstreams;
   return { ...config, upstreams: { cases: { ...cases, ...settings, tools: { ...cases.tools, ...tools } } } };
+}
+
+export function behindEndpoint(config) {
+  const { cases } = config.upstreams;
+  const member = { url: new URL('/member/mcp', cases.url).href, path: false, tools: { '*': 'cases:read' } };
+  const members = Object.fromEntries(MEMBERS.map((name) => [name, member]));
+  return {
+    ...config,
+    endpoints: { all: { path: cases.path } },
+    upstreams: { ...members, cases: { ...cases, path: false } },
+  };
+}
+
+export function thirtyMembers(config) {
+  const {
+    upstreams: { cases: _, ...upstreams },
+    ...rest
+  } = behindEndpoint(config);
+  return { ...rest, upstreams };
 }
 
 export const unsynced = (config) => ({ ...config, audit: { sync: false } });

@@ -1,6 +1,6 @@
 /** What is compared, and the target of each comparison. */
 import { KB } from './catalogue.js';
-import { largePolicy, supervised, unsynced } from './configs.js';
+import { behindEndpoint, largePolicy, supervised, thirtyMembers, unsynced } from './configs.js';
 import { gatehouse } from './gatehouse.js';
 import { civic, fastify, forwarder, haproxy, nginx } from './peers.js';
 import { gatehouseOnStdio, mcpProxy, supergateway } from './stdio.js';
@@ -102,6 +102,23 @@ export const scenarios = {
       forwarder: on(forwarder, load.wholeList),
     },
     targets: [throughput('gatehouse', 'forwarder', { atLeast: 0.8 }), cost('gatehouse', 'forwarder')],
+  },
+  endpoint: {
+    title: 'a call through an endpoint of 31 members, against the direct path',
+    contenders: {
+      direct: on(plain, load.inSession),
+      endpoint: on(gatehouse({ configure: behindEndpoint }), load.prefixed),
+    },
+    targets: [throughput('endpoint', 'direct', { atLeast: 0.8 })],
+  },
+  'merged-list': {
+    title: 'a warm list of 1,500 tools from 30 members',
+    connections: 4,
+    contenders: {
+      gatehouse: on(gatehouse({ configure: thirtyMembers }), { ...load.mergedList, sessions: true }),
+      forwarder: on(forwarder, load.mergedList),
+    },
+    targets: [throughput('gatehouse', 'forwarder', { atLeast: 0.5 }), cost('gatehouse', 'forwarder')],
   },
   'large-messages': {
     title: 'large arguments and large results',

@@ -4,7 +4,16 @@
  */
 import { randomUUID } from 'node:crypto';
 import { createServer } from 'node:net';
-import { largeResult, LEGACY, MB, MODERN, smallResult, tools } from './catalogue.js';
+import {
+  largeResult,
+  LEGACY,
+  MB,
+  memberTools,
+  mergedTools,
+  MODERN,
+  smallResult,
+  tools,
+} from './catalogue.js';
 
 const { host, port } = JSON.parse(process.argv[2]);
 
@@ -25,7 +34,10 @@ const results = {
     _meta: { 'io.modelcontextprotocol/serverInfo': serverInfo },
     ...(modern && cacheable),
   }),
-  'tools/list': (modern) => ({ tools, ...(modern && cacheable) }),
+  'tools/list': (modern, name) => ({
+    tools: { member: memberTools, merged: mergedTools }[name] ?? tools,
+    ...(modern && cacheable),
+  }),
   'prompts/get': () => ({ messages: [{ role: 'user', content: smallResult.content[0] }] }),
   'resources/read': () => ({ contents: [{ uri: 'case://7', text: smallResult.content[0].text }] }),
   'tools/call': (_, name) => {
@@ -62,7 +74,12 @@ function answerMessage(socket, request, body) {
   if (name || method === 'prompts/get' || method === 'resources/read') calls++;
 
   const start = `{"jsonrpc":"2.0","id":${id}`;
-  const rest = ending(method, name, request.includes(MODERN));
+  const list = request.startsWith('POST /member/')
+    ? 'member'
+    : body.includes('"merged"')
+      ? 'merged'
+      : undefined;
+  const rest = ending(method, method === 'tools/list' ? list : name, request.includes(MODERN));
   if (name === 'stream_case') {
     return socket.write(`${SSE_HEAD}${chunk(`event: message\ndata: ${start}${rest}\n\n`)}${chunk('')}`);
   }

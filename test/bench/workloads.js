@@ -2,7 +2,7 @@
  * What is sent. A workload is a list of requests that are sent in rotation, each with what its answer must
  * be, and says which tokens go with them and whether each caller has a session.
  */
-import { LEGACY, MODERN, RECEIPT, records, sentence, tools } from './catalogue.js';
+import { LEGACY, mergedTools, MODERN, RECEIPT, records, sentence, tools } from './catalogue.js';
 
 /** Stands for the request's id, which is new each time and also varies the arguments. */
 export const ID = '#id#';
@@ -55,10 +55,10 @@ const statelessCall = (variant) =>
     'mcp-name': 'get_case',
   });
 
-function listOf(listed) {
+function listOf(listed, params = {}) {
   const names = listed.map(({ name }) => name);
   const expected = { outcome: 'none', status: 200, holds: '"tools":[', names };
-  return { requests: [request('tools/list', {}, expected)] };
+  return { requests: [request('tools/list', params, expected)] };
 }
 
 export const small = { requests: callsOf('get_case') };
@@ -75,6 +75,9 @@ export const resources = { requests: [request('resources/read', { uri: `case://$
 export const newTokens = { ...small, tokens: 'fresh' };
 export const badTokens = { requests: callsOf('get_case', unauthorized), tokens: 'forged' };
 export const refused = { requests: callsOf('delete_case', forbidden) };
+export const prefixed = { requests: callsOf('cases_get_case'), sessions: true };
+/** The upstream answers these params with all 1,500 tools, for a proxy that only forwards. */
+export const mergedList = listOf(mergedTools, { _meta: { list: 'merged' } });
 export const wholeList = listOf(tools);
 export const halfList = listOf(tools.filter(({ name }) => name.startsWith('read_')));
 

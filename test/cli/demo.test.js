@@ -15,7 +15,8 @@ test('the demo shows the gate at work, and keeps serving', async () => {
     /editor +update_case → C-1 is now closed/,
     /reader +update_case → 403 policy_denied/,
     /"event":"attempt".*\n.*"event":"success".*\n.*"event":"denied"/,
-    /post_public → flow_denied/,
+    /status_post_public → Posted: All systems go/,
+    /status_post_public → flow_denied/,
     /list_cases → budget_exhausted/,
   ]) {
     expect(demo.stdout).toMatch(line);

@@ -26,9 +26,15 @@ describe.each([
     expect(await runSuite(url, revision)).toEqual(allPassed);
   });
 
-  test('pass through Gatehouse', async () => {
+  test.each([
+    ['Gatehouse', { cases }],
+    [
+      'an endpoint with one unprefixed member',
+      { cases: { ...cases, path: false, prefix: '' }, endpoints: { all: { path: '/mcp' } } },
+    ],
+  ])('pass through %s', async (_, settings) => {
     const publicUrl = await listen(createHop(() => gateway.bob));
-    const gateway = await serveGateway({ publicUrl, cases }, { upstream: await startUpstream() });
+    const gateway = await serveGateway({ publicUrl, ...settings }, { upstream: await startUpstream() });
     expect(await runSuite(`${publicUrl}/mcp`, revision)).toEqual(allPassed);
     expect(gateway.records('success').map(({ capability }) => capability)).toContain('test_simple_text');
   });

@@ -222,3 +222,21 @@ test("the endpoint's scopes and a member's own both apply", async () => {
   const metadata = await fetch(`${gateway.url}/.well-known/oauth-protected-resource/mcp`);
   expect((await metadata.json()).scopes_supported).toEqual(['shared', 'member']);
 });
+
+test('a skill is listed and read from the member that declares its URI', async () => {
+  const skill = {
+    uri: 'skill://triage/SKILL.md',
+    frontmatter: { name: 'triage', description: 'Triages.' },
+    resources: 'dynamic',
+  };
+  const [a, b] = [await startMember('a', { skills: [skill] }), await startMember('b', { skills: [skill] })];
+  const gateway = await startEndpoint({
+    a: { url: a.url, resources: { 'skill://{+path}': 'cases:read' } },
+    b: { url: b.url, resources: { 'skill://triage/{+path}': 'cases:read' } },
+  });
+  const bob = await gateway.bob.inSession();
+  expect((await bob.ask('skills/list')).json.result.skills).toEqual([skill]);
+  expect((await bob.read(skill.uri)).json.result.contents[0].text).toBe('b');
+  await bob.ask('skills/get', { uri: skill.uri });
+  expect([a, b].map((member) => member.got('skills/get').length)).toEqual([0, 1]);
+});

@@ -3,7 +3,7 @@ import { ADMIN, adminClient, CONSOLE_CLIENT, STAFF } from '../support/admin.js';
 import { reasonOf, rpc } from '../support/caller.js';
 import { PEOPLE, PUBLIC_URL } from '../support/gateway.js';
 import { notification, resultOf } from '../support/upstream.js';
-import { startPair, textOf } from './world.js';
+import { behindOneUrl, startPair, textOf } from './world.js';
 
 /** The gateway's own sessions for reading lists have ended by then. */
 async function settled({ bob, a, b }, capabilities = {}) {
@@ -229,4 +229,8 @@ test("a stop covers every path to the members and ends their sessions, and the e
   expect(reasonOf(await (await gateway.as(PEOPLE.bob, '/b/mcp')).call('read'))).toBe('stopped');
   await expect.poll(() => gateway.a.sessions.size).toBe(0);
   expect(gateway.b.calls).toEqual([]);
+  expect(reasonOf(await (await gateway.as(PEOPLE.bob, '/cases/mcp')).call('list_cases'))).toBeUndefined();
+  const endpoints = { all: { path: '/mcp', upstreams: 'a' } };
+  const narrower = behindOneUrl(gateway.upstreams, { ...ADMIN, endpoints });
+  await expect(gateway.reload(narrower)).rejects.toThrow('These controls name an upstream');
 });

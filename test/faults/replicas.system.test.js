@@ -29,10 +29,14 @@ async function startNginx(replicas) {
   return url;
 }
 
-test('a session and its budget outlive one of two replicas behind nginx', async () => {
+test.each([
+  ['its own path', {}],
+  ['an endpoint', { cases: { path: false, prefix: '' }, endpoints: { all: { path: '/mcp' } } }],
+])('on %s, a session and its budget outlive one of two replicas behind nginx', async (_, settings) => {
   const redis = await startRedis();
   atEnd(redis.close);
   const shared = {
+    ...settings,
     secret: 's'.repeat(32),
     store: { redis: redis.url },
     guards: [

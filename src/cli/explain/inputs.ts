@@ -8,6 +8,8 @@ import type { JsonObject } from '../../core/json.ts';
 import type { Identity } from '../../core/principal.ts';
 import { didYouMean, KnownNames } from '../../core/problem.ts';
 import type { Path } from '../../core/problem.ts';
+import { directoriesOf } from '../../endpoint/naming/directory.ts';
+import type { Owned } from '../../gate/settings.ts';
 import { exactValue, parseJson } from '../../mcp/json/read.ts';
 import type { PinCheck } from '../../policy/evaluate/authorize.ts';
 import type { CallExplanation, Question } from '../../policy/evaluate/explain.ts';
@@ -52,9 +54,9 @@ export interface CallInput {
 }
 
 export function questionOf(given: CallInput, loaded: Loaded): Question | Unusable {
-  const capability = parseCapabilityLabel(given.call);
-  const upstream = given.upstream ?? upstreamOf(capability, loaded);
-  if (upstream instanceof Unusable) return upstream;
+  const owned = ownerOf(parseCapabilityLabel(given.call), given.upstream, loaded);
+  if (owned instanceof Unusable) return owned;
+  const { upstream, capability } = owned;
   const unknown = checkUpstream(upstream, loaded);
   if (unknown) return unknown;
   if (given.args !== undefined && capability.kind === 'resource')
@@ -75,16 +77,41 @@ export function checkUpstream(name: string, { config }: Loaded): Unusable | unde
   return problem && new Unusable(problem.path, problem.message, problem.fix);
 }
 
-/** The only upstream, or the only one that declares the capability. */
-function upstreamOf(capability: Capability, { policy }: Loaded): string | Unusable {
-  const all = [...policy.grants.upstreams];
-  const declaring = all.filter(
-    ([, tables]) => typeof tables[capability.kind].requirementOf(capability) === 'object',
-  );
-  const names = (declaring.length > 0 ? declaring : all).map(([name]) => name);
-  return names.length === 1 && names[0]
-    ? names[0]
+/**
+ * A name is taken as an endpoint's or as an upstream's own. Without `named`, it is the endpoints' declared name, or
+ * else that of the only upstream, or of the only one that declares it.
+ */
+function ownerOf(capability: Capability, named: string | undefined, loaded: Loaded): Owned | Unusable {
+  const { upstreams } = loaded.policy.grants;
+  const directories = directoriesOf(loaded);
+  const directory = named === undefined ? undefined : directories.get(named);
+  if (directory) {
+    const fix = 'The gateway answers policy_denied. To learn why, name the upstream that you mean.';
+    return (
+      directory.ownerOf(capability) ?? new Unusable(['upstream'], `no member of ${named} has this name`, fix)
+    );
+  }
+  if (named !== undefined) return { upstream: named, capability };
+  const isDeclared = ({ upstream, capability: own }: Owned) =>
+    typeof upstreams.get(upstream)?.[own.kind].requirementOf(own) === 'object';
+  const merged = [...directories.values()].flatMap((each) => each.ownerOf(capability) ?? []);
+  const direct = [...upstreams.keys()].map((upstream) => ({ upstream, capability }));
+  const found =
+    [merged.filter(isDeclared), direct.filter(isDeclared), merged].find(({ length }) => length > 0) ?? direct;
+  const names = [...new Set(found.map(({ upstream }) => upstream))];
+  return names.length === 1 && found[0]
+    ? found[0]
     : new Unusable(['upstream'], 'name the upstream', `Use one of: ${names.join(', ')}.`);
+}
+
+/** The names that endpoints give to a capability, where they are not its own. */
+export function publicNamesOf({ upstream, capability }: Owned, loaded: Loaded): string[] {
+  const names = directoriesOf(loaded)
+    .values()
+    .map((directory) => directory.nameOf(upstream, capability) ?? capability.name);
+  return [...new Set(names)].flatMap((name) =>
+    name === capability.name ? [] : capabilityLabel({ ...capability, name }),
+  );
 }
 
 /** What a gateway that has seen no drift makes of the lock file. */

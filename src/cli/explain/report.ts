@@ -11,7 +11,7 @@ import type { Question } from '../../policy/evaluate/explain.ts';
 import { candidateCapabilities } from '../../policy/analysis/candidates.ts';
 import { describeMatch, settingsOn } from '../../policy/analysis/settings.ts';
 import type { Setting } from '../../policy/analysis/settings.ts';
-import { doubtsAbout, likelyCall } from './inputs.ts';
+import { doubtsAbout, likelyCall, publicNamesOf } from './inputs.ts';
 
 export type CallReport = ReturnType<typeof reportCall>;
 export type IdentityReport = ReturnType<typeof reportIdentity>;
@@ -68,6 +68,7 @@ export function reportCall(loaded: Loaded, identity: Identity, question: Questio
     (call.reason === 'insufficient_scope' && key === 'scopes' && scopesAt(path, loaded).some(lacksScope));
   return {
     ...decision,
+    calledAs: publicNamesOf(question, loaded),
     source: source && locate(source, true),
     hiddenBy: hiding && { ...locate(hiding.path, true), key: hiding.key },
     fix: likelyCall(call, loaded),
@@ -107,6 +108,7 @@ export function usableBy(
         ...locate(requirement.entries[0]?.path ?? [], true),
         upstream,
         capability: capabilityLabel(capability),
+        calledAs: publicNamesOf({ upstream, capability }, loaded),
         permission: requirement.permission,
         settings: settingsOn(capability, requirement, access)
           .filter(({ key }) => !NOT_LIMITS.has(key))

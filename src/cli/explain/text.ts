@@ -50,12 +50,15 @@ export function identityText({ principal, rules, roles, guards, notes }: Identit
 /** An outcome with its reason, as in `refused (argument_denied)`. */
 export const verdictText = ({ outcome, reason }: CallReport) => (reason ? `${outcome} (${reason})` : outcome);
 
+const aliasText = ({ calledAs }: { calledAs: readonly string[] }) =>
+  calledAs.length > 0 ? ` (in endpoints: ${calledAs.join(', ')})` : '';
+
 export function callText(call: CallReport): string[] {
   const { capability, upstream, message, detail, fix, approvers, entries, settings, listed } = call;
   const effect = call.outcome === 'held' ? '  <- holds' : '  <- refuses';
   const deciders = [...new Set(approvers.map((list) => list.join(' or ')))].join(', and also ');
   return [
-    `${capability} on ${upstream}: ${verdictText(call)}${listed ? '' : ', and not listed'}`,
+    `${capability} on ${upstream}${aliasText(call)}: ${verdictText(call)}${listed ? '' : ', and not listed'}`,
     ...(message ? [`  The caller is told: ${message}`] : []),
     ...(detail ? [`  Why: ${detail}`] : []),
     ...(deciders ? [`  It waits for the approval of ${deciders}.`] : []),
@@ -71,7 +74,7 @@ export function callText(call: CallReport): string[] {
 
 export function usableText(upstream: string, usable: readonly Usable[]): string[] {
   const rows = usable.flatMap((each) => [
-    row(each, each.capability),
+    row(each, each.capability + aliasText(each)),
     ...each.settings.map((setting) => `    ${row(setting, settingText(setting))}`),
   ]);
   return section(`May use on ${upstream}`, rows.length > 0 ? rows : ['  nothing']);

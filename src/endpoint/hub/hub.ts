@@ -1,14 +1,15 @@
 import { waitAtMost } from '../../core/async/wait.ts';
+import { isObject, valueAt } from '../../core/json.ts';
 import type { JsonObject } from '../../core/json.ts';
 import { Refusal } from '../../core/refusal.ts';
 import { followSession } from '../../gate/forward/session.ts';
-import { headerOf, isStateless, sameAgent } from '../../gate/request/context.ts';
+import { expectsAnswer, headerOf, isStateless, sameAgent } from '../../gate/request/context.ts';
 import type { InFlightRequest } from '../../gate/request/in-flight-request.ts';
 import { unseal } from '../../gate/seals/unseal.ts';
 import type { GateEntrance, Hub } from '../../gate/services.ts';
 import type { Route } from '../../gate/settings.ts';
 import { isRequestId } from '../../mcp/message.ts';
-import { LISTS, SKILLS } from '../../mcp/vocabulary.ts';
+import { LISTS, META } from '../../mcp/vocabulary.ts';
 import { authorize } from '../../policy/evaluate/authorize.ts';
 import { declaredBy, keyOfSession, newClientSession } from '../sessions/client-session.ts';
 import { STORE_DOWN } from '../sessions/member-transport.ts';
@@ -26,6 +27,7 @@ type HubHandler = (hub: HubRequest) => Buffer | Refusal | void | Promise<Buffer 
 
 const LEVELS = ['debug', 'info', 'notice', 'warning', 'error', 'critical', 'alert', 'emergency'];
 const NOT_AVAILABLE = new Refusal('method_not_found', 'this method is not available.');
+const NO_CAPABILITIES = new Refusal('invalid_params', `params._meta must hold ${META.clientCapabilities}.`);
 const UNKNOWN_LEVEL = new Refusal('invalid_params', `level must be one of ${LEVELS.join(', ')}.`);
 
 const greet: HubHandler = async (hub) =>
@@ -36,7 +38,7 @@ const HANDLERS = new Map<string, HubHandler>([
   ['initialize', greet],
   ['server/discover', (hub) => (isStateless(hub.request.context) ? greet(hub) : NOT_AVAILABLE)],
   ['ping', ({ request }) => resultFor(request.context, {})],
-  ...[...LISTS, SKILLS].map((list): [string, HubHandler] => [
+  ...LISTS.map((list): [string, HubHandler] => [
     list.method,
     (hub) => (WHOLE_LISTS.includes(list) ? wholeList(hub, list) : pagedList(hub, list)),
   ]),
@@ -82,6 +84,8 @@ export class EndpointHub implements Hub {
     // The endpoint itself declares nothing, so a name that no member owns is refused like any undeclared one.
     const admitted = authorize(access, intent.method.listens ? [] : intent.capabilities, undefined);
     if (admitted instanceof Refusal) return admitted;
+    const declared = valueAt(message?.params, ['_meta', META.clientCapabilities]);
+    if (isStateless(context) && expectsAnswer(message) && !isObject(declared)) return NO_CAPABILITIES;
     if (intent.method.listens && message) return listen(hub);
     if (intent.method.listens && !headerOf(context, 'last-event-id')) return sessionStream(hub);
     const handler = HANDLERS.get(message ? (message.method ?? '') : incoming.verb);
