@@ -18,12 +18,13 @@ const refused = (why: string) => new Failure('invalid_token', `the token is refu
 /** The one check of an admin token, whether it was sent, pasted, kept in a cookie or fetched at sign-in. */
 export async function authenticate(
   authorization: string | undefined,
-  { settings, audiences, options, permissions }: AdminServices,
+  services: AdminServices,
 ): Promise<AdminUser | Failure> {
+  const { settings, audiences } = services;
   const token = await settings().tokens.verify(authorization, audiences);
   if (token instanceof Refusal) return failureOf(token);
   const { identity, expiresAt } = token;
-  const { endpoints, policy } = settings();
+  const { endpoints } = settings();
 
   if (identity.issuer === KEY_ISSUER) return refused('a key is never an admin token');
   // An agent holds the tokens that an upstream takes, and must never approve or unpause itself.
@@ -31,10 +32,19 @@ export async function authenticate(
     if (endpoint.audiences.some((audience) => token.audiences.includes(audience)))
       return refused('it is meant for an MCP server too');
   }
+  return admit(identity, expiresAt, services);
+}
+
+/** What someone may do whose token or login is good. */
+export function admit(
+  identity: Identity,
+  expiresAt: number,
+  { settings, options, permissions }: AdminServices,
+): AdminUser | Failure {
   if (identity.client === undefined || !options.clients.includes(identity.client))
     return refused('its client is not in admin.clients');
 
-  const { principal, denying } = policy.resolve(identity);
+  const { principal, denying } = settings().policy.resolve(identity);
   if (denying.length > 0) return new Failure('forbidden', 'a rule denies you all access.');
   const may = {
     view: principal.can(permissions.view),

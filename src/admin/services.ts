@@ -1,4 +1,5 @@
 import type { z } from 'zod';
+import type { SignIn } from '../authorization/sign-in.ts';
 import type { Clock, Monotonic } from '../core/clock.ts';
 import type { JsonObject } from '../core/json.ts';
 import type { Keyring } from '../core/keyring.ts';
@@ -23,6 +24,10 @@ export interface AdminServices {
   readonly options: AdminOptions;
   /** Absent where the config has no `admin.signIn`. */
   readonly signInAt: SignInIssuer | undefined;
+  /** Absent without `login`. */
+  readonly signIn: SignIn | undefined;
+  /** `login.clientId`, where the console logs in through that. */
+  readonly loginClient: string | undefined;
   readonly publicUrl: string;
   readonly audiences: readonly string[];
   /** The settings in force now. */

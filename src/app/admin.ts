@@ -1,4 +1,6 @@
+import { issuerOfClient } from '../authorization/options.ts';
 import type { Loaded } from '../config/load.ts';
+import { consoleUsesLogin } from '../config/login-checks.ts';
 import { adminAudiences } from '../config/schema.ts';
 import type { Config } from '../config/schema.ts';
 import { validate } from '../config/zod-problems.ts';
@@ -18,7 +20,7 @@ import { answerQuestion, explainIdentity } from './inspect/explain.ts';
 import type { StateParts } from './inspect/state-checks.ts';
 import { upstreamViewer } from './inspect/upstreams.ts';
 
-interface AdminParts extends StateParts, Pick<AdminServices, 'keyring' | 'monotonic' | 'log'> {
+interface AdminParts extends StateParts, Pick<AdminServices, 'signIn' | 'keyring' | 'monotonic' | 'log'> {
   readonly meter: Metrics;
 }
 
@@ -30,6 +32,8 @@ export function adminServices(parts: AdminParts): AdminServices | undefined {
   return {
     options: config.admin,
     signInAt: signInIssuerOf(config),
+    signIn: parts.signIn,
+    loginClient: consoleUsesLogin(config) ? config.login?.clientId : undefined,
     publicUrl: config.publicUrl,
     audiences: adminAudiences(config),
     settings: () => manager.current,
@@ -59,8 +63,7 @@ export function adminServices(parts: AdminParts): AdminServices | undefined {
 
 /** It is read once, at start: the console's secret and its sessions' refresh tokens belong to that issuer. */
 export function signInIssuerOf({ admin, issuers }: Config): SignInIssuer | undefined {
-  const signIn = admin?.signIn;
-  const found = signIn && issuers.find(({ issuer }) => issuer === (signIn.issuer ?? issuer));
+  const found = issuerOfClient(admin?.signIn, issuers);
   return found && { issuer: found.issuer, ca: found.ca };
 }
 

@@ -197,7 +197,7 @@ async function assemble(
     settings,
     identityKeys: identityKeys(keyring).map((key) => key.publicJwk),
   });
-  const admin = adminServices({ ...basics, manager, supervisor });
+  const admin = adminServices({ ...basics, signIn, manager, supervisor });
   if (admin)
     void server.register(async (scope) => (await import('../admin/plugin.ts')).addAdmin(scope, admin));
   if (signIn) void server.register((scope) => signIn.addRoutes(scope));

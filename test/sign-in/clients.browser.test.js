@@ -11,6 +11,7 @@ import { button, seen, useBrowser } from '../console/browser.js';
 import { startEverything } from '../support/everything.js';
 import { atEnd, freePort, listen, scratchFolder } from '../support/servers.js';
 import { movableClock, registered, startServer, statusWith } from './client.js';
+import { LOGIN } from './world.js';
 
 const open = useBrowser();
 const INFO = { name: 'test', version: '1' };
@@ -174,5 +175,16 @@ test('on a phone, /connect fits the screen, and a client is revoked with the key
   expect(await page.evaluate('document.documentElement.scrollWidth <= innerWidth')).toBe(true);
   await button(page, 'Revoke').press('Enter');
   await seen(page, 'No client is signed in as you.');
+  expect(await statusWith(gateway, tokens)).toBe(401);
+});
+
+test('an operator logs in to the console through login, and revokes a grant there', async () => {
+  const gateway = await startServer({ admin: { clients: [LOGIN.clientId] } });
+  const tokens = await (await registered(gateway)).signIn('bob');
+  const page = await logIn(`${gateway.url}/admin/sign-in?to=/access/grants`, 'otto');
+  await seen(page, 'bob@acme.test');
+  await button(page, 'Revoke').click();
+  await button(page, 'Revoke grant').click();
+  await seen(page, 'No grants');
   expect(await statusWith(gateway, tokens)).toBe(401);
 });

@@ -7,6 +7,7 @@ import { readBody } from './body.ts';
 import { controlEndpoints } from './controls.ts';
 import { decisionEndpoints } from './decisions.ts';
 import { peopleEndpoints } from './people.ts';
+import { grantEndpoints } from './grants.ts';
 import type { AdminRoute } from './route.ts';
 import { Failure, failureOf, invalid, isRefused } from '../failure.ts';
 import type { Refusals } from '../refusals.ts';
@@ -55,6 +56,7 @@ export function addApi(
     decisionEndpoints,
     peopleEndpoints,
     controlEndpoints,
+    grantEndpoints,
     accessEndpoints,
   ];
   for (const row of tables.flatMap((table) => table(services))) {

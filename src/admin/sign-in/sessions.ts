@@ -6,17 +6,20 @@ import { Failure, failureOf, isRefused } from '../failure.ts';
 import type { AdminServices } from '../services.ts';
 import { authenticate } from '../authenticate.ts';
 import type { AdminUser } from '../authenticate.ts';
+import { authenticateLogin } from './through-login.ts';
+import type { LoginCredentials } from './through-login.ts';
 
-export interface SessionTokens {
+interface TokenCredentials {
   readonly authorization: string;
   readonly refreshToken?: string | undefined;
 }
 
-interface ConsoleSession extends SessionTokens {
+export type SessionTokens = TokenCredentials | LoginCredentials;
+type ConsoleSession = SessionTokens & {
   /** A renewal keeps the id, so signing out ends every copy of the cookie. */
   readonly id: string;
   readonly endsAt: number;
-}
+};
 
 const MAX_LIFETIME = 12 * HOUR;
 const CROSS_SITE = new Failure(
@@ -34,7 +37,7 @@ export function checkFromConsole({ method, headers }: FastifyRequest): Failure |
   return headers['gatehouse-console'] && (method === 'GET' || headers.origin) ? undefined : CROSS_SITE;
 }
 
-/** A session is a token in a cookie. It is checked on each request, as if it had been sent in a header. */
+/** A session is a token, or a login's claims, in a cookie. It is checked on each request, as if it had been sent in a header. */
 export class Sessions {
   readonly #cookie: SealedCookie<ConsoleSession>;
   readonly #services: AdminServices;
@@ -49,14 +52,20 @@ export class Sessions {
     const session = authorization === undefined ? await this.#read(request) : undefined;
     if (session instanceof Failure) return session;
     if (!session) return authenticate(authorization, this.#services);
-    return checkFromConsole(request) ?? authenticate(session.authorization, this.#services);
+    return checkFromConsole(request) ?? this.userOf(session);
+  }
+
+  async userOf(credentials: SessionTokens): Promise<AdminUser | Failure> {
+    return 'claims' in credentials
+      ? authenticateLogin(credentials, this.#services)
+      : authenticate(credentials.authorization, this.#services);
   }
 
   /** The browser's session, unless its token is refused and cannot be renewed. Then its cookie is cleared. */
   async current(reply: FastifyReply): Promise<ConsoleSession | Failure | undefined> {
     const session = await this.#read(reply.request);
     if (!session || session instanceof Failure || session.refreshToken) return session;
-    const user = await authenticate(session.authorization, this.#services);
+    const user = await this.userOf(session);
     if (!(user instanceof Failure) || user.status !== 401) return session;
     this.#cookie.clear(reply.raw);
     return undefined;
@@ -68,7 +77,7 @@ export class Sessions {
     credentials: SessionTokens,
     renewed?: ConsoleSession,
   ): Promise<Failure | undefined> {
-    const user = await authenticate(credentials.authorization, this.#services);
+    const user = await this.userOf(credentials);
     if (user instanceof Failure) return user;
     // A session does not end at its token's expiry, which for an opaque token may be only when the cache lapses.
     const { id = randomUUID(), endsAt = this.#services.clock() + MAX_LIFETIME } = renewed ?? {};

@@ -10,6 +10,7 @@ import type { Refusals } from '../refusals.ts';
 import type { AdminServices } from '../services.ts';
 import { checkFromConsole, ENDED } from './sessions.ts';
 import type { Sessions, SessionTokens } from './sessions.ts';
+import { loginCredentials, renewLogin } from './through-login.ts';
 import type { SignInOffer } from '../types.ts';
 import { authenticate } from '../authenticate.ts';
 
@@ -23,7 +24,7 @@ interface SignInAttempt {
 const PAGE = /^\/[\w./-]{0,250}$/;
 const NOT_BEGUN = new Failure('sign_in_failed', CALLBACK_REFUSALS.notBegun);
 
-const failed = ({ message }: Error) => new Failure('sign_in_failed', message);
+const failed = ({ message }: { readonly message: string }) => new Failure('sign_in_failed', message);
 
 /** Only an OAuth error from the issuer ends a session (RFC 6749 section 5.2). After any other fault, it is asked again. */
 function notRenewed(error: Error): Failure {
@@ -67,6 +68,8 @@ export function addSignIn(
   );
   const limits = new TokenRequestLimits(monotonic);
 
+  const login = services.loginClient ? services.signIn?.login : undefined;
+
   let loaded: Promise<OpenIdClient> | undefined;
   const provider = () => {
     const { signIn } = options;
@@ -98,7 +101,11 @@ export function addSignIn(
 
   server.get('/admin/session', (request, reply): SignInOffer => {
     failures.clear(reply.raw);
-    return { origin: publicUrl, issuer: signInAt?.issuer, failure: failures.read(request.raw)?.message };
+    return {
+      origin: publicUrl,
+      issuer: (signInAt ?? login)?.issuer,
+      failure: failures.read(request.raw)?.message,
+    };
   });
 
   action('DELETE', '/admin/session', (reply) => sessions.end(reply));
@@ -112,7 +119,7 @@ export function addSignIn(
     // Anyone can send a link, and whoever follows it would act in its sender's name without knowing.
     const user = await authenticate(authorization, services);
     if (user instanceof Failure) return user;
-    if (current.authorization === authorization) return undefined;
+    if ('authorization' in current && current.authorization === authorization) return undefined;
     const { email, sub } = user.principal;
     return new Failure(
       'already_signed_in',
@@ -124,26 +131,38 @@ export function addSignIn(
     const session = await sessions.current(reply);
     if (session instanceof Failure) return session;
     const refreshToken = session?.refreshToken;
-    const client = refreshToken && (await provider());
-    if (!session || !refreshToken || !client) return ENDED;
+    if (!session || !refreshToken) return ENDED;
     // Another tab may have renewed the session already.
-    if (!((await authenticate(session.authorization, services)) instanceof Failure)) return undefined;
-    const renewed = await limits.renew(refreshToken, () =>
-      sessionTokens(client.refresh(refreshToken), refreshToken),
-    );
+    if (!((await sessions.userOf(session)) instanceof Failure)) return undefined;
+    const renewed = await limits.renew(refreshToken, async () => {
+      if ('claims' in session) return renewLogin(session.claims, refreshToken, services);
+      const client = await provider();
+      return client ? sessionTokens(client.refresh(refreshToken), refreshToken) : ENDED;
+    });
     return renewed instanceof Failure ? renewed : sessions.begin(reply, renewed, session);
   });
 
-  function backToConsole(reply: FastifyReply, to: string, failure: Failure | undefined): FastifyReply {
+  /** The console's URL. It shows the failure, if there is one. */
+  function consoleUrl(reply: FastifyReply, to: string, failure: Failure | undefined): string {
     if (failure) {
       refusals.note(reply, failure);
       failures.write(reply.raw, { message: failure.message, endsAt: clock() + MINUTE });
     }
-    return reply.redirect(`${publicUrl}/admin#${to}`);
+    return `${publicUrl}/admin#${to}`;
   }
+  const backToConsole = (reply: FastifyReply, to: string, failure: Failure | undefined) =>
+    reply.redirect(consoleUrl(reply, to, failure));
+
+  const beginLogin = login?.addPurpose<string>('console', async (outcome, to, reply) => {
+    if ('status' in outcome) return consoleUrl(reply, to, failed(outcome));
+    const credentials = loginCredentials(outcome.claims, outcome.refreshToken, clock());
+    return consoleUrl(reply, to, await sessions.begin(reply, credentials));
+  });
 
   server.get<{ Querystring: { to?: unknown } }>('/admin/sign-in', async ({ query }, reply) => {
     const to = typeof query.to === 'string' && PAGE.test(query.to) ? query.to : '/';
+    const url = await beginLogin?.(reply.raw, to);
+    if (url) return typeof url === 'string' ? reply.redirect(url) : backToConsole(reply, to, failed(url));
     const started = await (await provider())?.start().catch(failed);
     if (!started || started instanceof Failure) return backToConsole(reply, to, started);
     attemptFor(started.checks.expectedState).write(reply.raw, {

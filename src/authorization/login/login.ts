@@ -40,6 +40,7 @@ const TOO_OFTEN = new SignInFailure(429, 'you have logged in too often; try agai
 
 /** One OpenID client with one redirect URI, for `/connect`, consent and the console. */
 export class Login {
+  readonly issuer: string;
   readonly provider: LoginProvider;
   readonly sessions: LoginSessions;
   /** Logs in for the gateway's own pages, and returns to the path that it is given. */
@@ -52,6 +53,7 @@ export class Login {
 
   constructor(services: SignInServices) {
     this.#services = services;
+    this.issuer = services.loginAt.issuer;
     this.provider = new LoginProvider(services, services.monotonic);
     this.sessions = new LoginSessions(services);
     this.#attempts = new LoginAttempts(services);

@@ -8,8 +8,9 @@ import { Badge, Code, Text } from '../../parts/text.tsx';
 import { count, plural } from '../../words.ts';
 import { Controls } from './controls.tsx';
 import { Explain } from './explain.tsx';
+import { Grants } from './grants.tsx';
 
-const TABS = { roles: 'Roles', explain: 'Explain', controls: 'Controls' };
+const TABS = { roles: 'Roles', explain: 'Explain', controls: 'Controls', grants: 'Grants' };
 
 interface AccessProps {
   readonly me: Me;
@@ -34,6 +35,8 @@ export function AccessPage({ me, tab = '', drift }: AccessProps) {
         <Roles me={me} drift={drift} />
       ) : shown === 'explain' ? (
         <Explain me={me} />
+      ) : shown === 'grants' ? (
+        <Grants me={me} />
       ) : (
         <Controls me={me} />
       )}
