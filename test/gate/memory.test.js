@@ -111,3 +111,21 @@ test('large arguments are checked, digested and forwarded as small ones are', as
   const [first, reversed, other] = records('attempt').map(({ argumentsDigest }) => argumentsDigest);
   expect([reversed === first, other === first]).toEqual([true, false]);
 });
+
+const hanging = (args) => JSON.stringify(rpc('tools/call', { name: 'list_cases', arguments: { hang: true, ...args } }));
+const TEXT = { text: 'x'.repeat(20_000) };
+
+test.each([
+  ['the padding of a batch of one', `[${hanging(TEXT)}${' '.repeat(MIB)}]`, MIB],
+  ['a member that a repair removes', hanging(TEXT).replace('{', `{"extra":"${'x'.repeat(MIB)}",`), MIB],
+  // V8 takes 64 bytes for each of these objects.
+  ['the parsed form of a small message', hanging({ rows: Array(5000).fill({}) }), 5000 * 64],
+])('%s counts for as long as its call waits', async (_, body, least) => {
+  const gateway = await startGateway({}, { answer: hangs });
+  const answer = gateway.bob.post(body);
+  await expect.poll(() => gateway.upstream.calls).toHaveLength(1);
+  expect(await heldBytes(gateway)).toBeGreaterThan(least);
+  answerPlainly(gateway.upstream.last);
+  expect((await answer).json.result).toBeDefined();
+  await expect.poll(() => heldBytes(gateway)).toBe(0);
+});

@@ -52,7 +52,8 @@ export class Lease implements Sheddable {
   #kind: 'requests' | 'streams' = 'requests';
   /** Why it holds nothing any more. */
   #ended: Refusal | undefined;
-  readonly #bytes = { request: 0, answer: 0 };
+  /** `original` is a body that is still held beside the repaired message that was made of it. */
+  readonly #bytes = { request: 0, original: 0, answer: 0 };
   /** A request has one job at a time. */
   #job: Job | undefined;
 
@@ -82,8 +83,8 @@ export class Lease implements Sheddable {
     return undefined;
   }
 
-  /** Says how much is to be held for one direction from now on, and gives a refusal if that does not fit. */
-  hold(part: 'request' | 'answer', bytes: number): Refusal | undefined {
+  /** Says how much is to be held for one part from now on, and gives a refusal if that does not fit. */
+  hold(part: 'request' | 'original' | 'answer', bytes: number): Refusal | undefined {
     const more = bytes - this.#bytes[part];
     const refusal =
       this.#ended ??
@@ -117,7 +118,7 @@ export class Lease implements Sheddable {
   release(why = GONE): void {
     if (this.#ended) return;
     this.#ended = why;
-    this.user.bytes -= this.#bytes.request + this.#bytes.answer;
+    this.user.bytes -= this.#bytes.request + this.#bytes.original + this.#bytes.answer;
     this.user[this.#kind]--;
     this.#grow(-this.weight);
     if (this.#job) this.#shared.queue.cancel(this.user, this.#job, why);

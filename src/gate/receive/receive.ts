@@ -1,6 +1,7 @@
 import { Refusal } from '../../core/refusal.ts';
 import { checkRouting } from '../../mcp/eras.ts';
 import type { RoutingHeaders } from '../../mcp/eras.ts';
+import { PIECE_SIZE } from '../../mcp/json/read-large.ts';
 import { readMessage } from '../../mcp/message.ts';
 import type { Message, Unreadable } from '../../mcp/message.ts';
 import { BODILESS, intentOf } from '../../mcp/methods.ts';
@@ -59,5 +60,11 @@ async function readBody({
   const mayParse = (json: Buffer, values: number) =>
     lease.hold('request', bytes.length + parsedWeight(json, values));
   const message = await lease.run(readMessage(bytes, limits, mayParse));
-  return message instanceof Refusal ? { refusal: message } : message;
+  if (message instanceof Refusal) return { refusal: message };
+  if ('refusal' in message) return message;
+  // A small message is weighed only once it is parsed, and can then take twenty times its size.
+  const refusal =
+    (message.bytes.length <= PIECE_SIZE ? mayParse(message.bytes, message.values) : undefined) ??
+    (message.bytes === bytes ? undefined : lease.hold('original', bytes.length));
+  return refusal ? { refusal, id: message.id } : message;
 }
