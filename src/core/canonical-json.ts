@@ -1,5 +1,5 @@
 import type { Steps } from './async/slices.ts';
-import { InexactNumber, isLarge, keysOf } from './json.ts';
+import { InexactNumber, isLarge, isObject, keysOf } from './json.ts';
 import type { Json, JsonObject } from './json.ts';
 import { sameItems } from './collections/same-items.ts';
 
@@ -21,7 +21,7 @@ const PER_STEP = 512;
 /** One text per value: keys sorted, no spaces, every digit kept. Digests are taken over this. */
 export function canonicalJson(value: Json | undefined): string {
   mayLearn = REMEMBERED.ofOneValue;
-  return (isLarge(value) && prepared.get(value)) || textOf(value);
+  return textOf(value);
 }
 
 /** Does the work for a large value in steps, so that `canonicalJson` then has its text at once. */
@@ -30,6 +30,17 @@ export function* prepareCanonicalJson(value: Json | undefined): Steps<void> {
   const pieces: string[] = [];
   yield* writeLarge(value, pieces);
   prepared.set(value, pieces.join(''));
+}
+
+/** The same for each member of a large object, of which a text may then be made that leaves some out. */
+export function* prepareCanonicalMembers(value: Json | undefined): Steps<void> {
+  if (!isLarge(value) || !isObject(value)) return yield* prepareCanonicalJson(value);
+  for (const key of keysOf(value)) {
+    const member = value[key];
+    if (isLarge(member)) yield* prepareCanonicalJson(member);
+    else if (typeof member === 'object' && member !== null) prepared.set(member, canonicalJson(member));
+    yield;
+  }
 }
 
 function* writeLarge(value: JsonObject | Json[], pieces: string[]): Steps<void> {
@@ -68,7 +79,8 @@ function textOf(value: Json | undefined): string {
   if (typeof value === 'string') return quoted(value);
   if (typeof value !== 'object' || value === null) return `${value ?? null}`;
   if (value instanceof InexactNumber) return value.literal;
-  let parts = '';
+  let parts = prepared.get(value) ?? '';
+  if (parts) return parts;
   if (Array.isArray(value)) {
     for (const item of value) parts += `${parts && ','}${textOf(item)}`;
     return `[${parts}]`;

@@ -2,6 +2,8 @@
 export const MIN_MASKED_LENGTH = 16;
 
 const SECRET_NAME = /(token|key|secret|password|pat|authorization|cookie)$/i;
+/** Without a bound on the scheme, a search of a long token takes quadratic time. */
+const URL_IN_TEXT = /[a-z][\w+.-]{0,31}:\/\/\S+/i;
 
 /** A credential among an upstream's settings, with the other spellings in which a server could repeat it. */
 export interface NamedSecret {
@@ -17,7 +19,7 @@ export function secretsIn(name: string, value: string, mask: readonly string[] =
   const isSecret = (each: string) =>
     SECRET_NAME.test(each) || mask.some((named) => named.toLowerCase() === each.toLowerCase());
   const found = isSecret(name) ? [{ name, spellings: spellingsOf(name, value) }] : [];
-  const url = URL.parse(/[a-z][\w+.-]*:\/\/\S+/i.exec(value)?.[0] ?? '');
+  const url = URL.parse(URL_IN_TEXT.exec(value)?.[0] ?? '');
   const pairs = (url?.search.slice(1).split('&') ?? []).map((pair) => pair.split(/=(.*)/s));
   for (const [key = '', written] of [['password', url?.password], ...pairs]) {
     if (!written || !isSecret(key)) continue;

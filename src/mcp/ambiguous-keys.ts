@@ -14,12 +14,14 @@ class Level {
   }
 }
 
-const CAPABILITIES = new Level(['roots', 'extensions']);
+/** An object whose keys the gate goes through in one step, so that only their number is checked. */
+const BOUNDED = new Level([]);
+const CAPABILITIES = new Level(['roots'], { extensions: BOUNDED });
 const PARAMS = new Level(
   ['name', 'uri', 'arguments', 'taskId', 'requestId', 'requestState', 'inputResponses'],
   {
     ref: new Level(['type', 'name', 'uri']),
-    context: new Level(['arguments']),
+    context: new Level([], { arguments: BOUNDED }),
     notifications: new Level(['resourceSubscriptions', 'taskIds']),
     capabilities: CAPABILITIES,
     _meta: new Level([META.protocolVersion], {
@@ -35,7 +37,7 @@ const MAX_KEYS = 256;
 export function ambiguityIn(object: JsonObject, level = PARAMS): string | undefined {
   const keys = keysOf(object);
   if (keys.length > MAX_KEYS)
-    return `an object in params, other than arguments, has more than ${MAX_KEYS} keys.`;
+    return `an object in params, other than a call's arguments, has more than ${MAX_KEYS} keys.`;
   let others: Set<string> | undefined;
   for (const key of keys) {
     if (level.below.has(key)) {

@@ -95,7 +95,8 @@ export const BODILESS: Readonly<Record<string, Intent>> = {
 
 export const methodOf = (name: string | undefined) => (name === undefined ? undefined : METHODS.get(name));
 
-export function intentOf({ method: name, id, params }: Message, stateless: boolean): Intent | Refusal {
+export function intentOf(message: Message, stateless: boolean): Intent | Refusal {
+  const { method: name, id, params, unreadArguments } = message;
   if (name === undefined) return NO_INTENT;
   const method = METHODS.get(name);
   if (!method || (stateless && method.removed))
@@ -114,7 +115,10 @@ export function intentOf({ method: name, id, params }: Message, stateless: boole
     return new Refusal('invalid_params', `${name} does not say clearly what it is for.`);
   }
   const args = params.arguments ?? {};
-  if (method.call && (!isObject(args) || (method.routedBy === 'uri' && Object.keys(args).length > 0))) {
+  if (
+    method.call &&
+    (!isObject(args) || (method.routedBy === 'uri' && (unreadArguments || Object.keys(args).length > 0)))
+  ) {
     return new Refusal('invalid_params', 'arguments must be an object, and a resource takes none.');
   }
   return { method, capabilities };

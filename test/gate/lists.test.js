@@ -190,3 +190,10 @@ test('a server advertises only what this caller can use and the proxy passes', a
     instructions: 'Hello',
   });
 });
+
+test('a skill without a URI is withheld where the server is not pinned, too', async () => {
+  const skill = { frontmatter: { name: 'payroll', description: 'Pays people.' } };
+  const { bob } = await startGateway({}, { answer: (exchange) => exchange.result({ skill }) });
+  const { status, text } = await bob.ask('skills/get', { uri: 'case://1' });
+  expect([status, text.includes('payroll')]).toEqual([502, false]);
+});

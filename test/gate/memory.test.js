@@ -112,7 +112,8 @@ test('large arguments are checked, digested and forwarded as small ones are', as
   expect([reversed === first, other === first]).toEqual([true, false]);
 });
 
-const hanging = (args) => JSON.stringify(rpc('tools/call', { name: 'list_cases', arguments: { hang: true, ...args } }));
+const hanging = (args) =>
+  JSON.stringify(rpc('tools/call', { name: 'list_cases', arguments: { hang: true, ...args } }));
 const TEXT = { text: 'x'.repeat(20_000) };
 
 test.each([

@@ -1,20 +1,23 @@
-import { members, SCALAR, WHOLE } from '../../mcp/json/select.ts';
+import { eachMember, members, SCALAR, WHOLE } from '../../mcp/json/select.ts';
 import type { Selection } from '../../mcp/json/select.ts';
 import { LISTS, META } from '../../mcp/vocabulary.ts';
 import type { Recipient } from './filtering.ts';
 
 const RELATED_TASK = members({}, { [META.relatedTask]: members({}, { taskId: SCALAR }) });
 const RESOURCE = members({ uri: SCALAR });
+const INPUT_REQUESTS = eachMember(members({ method: SCALAR, params: members({ mode: SCALAR }) }));
 
 /** All that the filters read of a server's message. A member that is not named here is absent to them. */
 function answerSelection(isPinned: boolean, contents = RESOURCE): Selection {
-  const skill = isPinned ? WHOLE : members({ uri: SCALAR, resources: { items: RESOURCE } });
+  const skill = isPinned
+    ? WHOLE
+    : members({ uri: SCALAR, resources: { items: RESOURCE } }, { frontmatter: SCALAR });
   const lists = LISTS.map(({ member, nameMember, kind, template, skill: isSkill }) => {
     if (isSkill) return [member, { items: skill }] as const;
     const isReadWhole = isPinned && (kind !== 'resource' || template);
     return [member, { items: isReadWhole ? WHOLE : members({ [nameMember]: SCALAR }) }] as const;
   });
-  const common = { _meta: RELATED_TASK, inputRequests: WHOLE };
+  const common = { _meta: RELATED_TASK, inputRequests: INPUT_REQUESTS };
   return members({
     jsonrpc: SCALAR,
     id: SCALAR,

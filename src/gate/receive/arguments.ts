@@ -1,6 +1,6 @@
 import { isAscii } from 'node:buffer';
 import type { Steps } from '../../core/async/slices.ts';
-import { prepareCanonicalJson } from '../../core/canonical-json.ts';
+import { prepareCanonicalJson, prepareCanonicalMembers } from '../../core/canonical-json.ts';
 import { Refusal } from '../../core/refusal.ts';
 import { readArguments } from '../../mcp/message.ts';
 import type { Masker } from '../../scan/masker.ts';
@@ -29,5 +29,8 @@ export function* finishReading(request: InFlightRequest, masker: Masker): Steps<
     yield* prepareCanonicalJson(read.params.arguments);
     request.learn({ ...request.context, message: read });
   }
-  return intent.method.call && (yield* masker.holdsMarker(bytes)) ? HOLDS_MARKER : undefined;
+  if (!intent.method.call) return undefined;
+  // An approval covers `_meta` too.
+  yield* prepareCanonicalMembers(message.params._meta);
+  return (yield* masker.holdsMarker(bytes)) ? HOLDS_MARKER : undefined;
 }

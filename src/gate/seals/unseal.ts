@@ -51,7 +51,8 @@ export function* unseal(context: RequestContext, seals: Seals): Steps<Outbound |
     return sealed && !outbound.resumes ? UNKNOWN_EVENT : outbound;
   }
   const opening = { context, message, seals, outbound, edits: new JsonEdits() };
-  const refusal = openAnswer(opening) ?? openTasks(opening) ?? openState(opening) ?? checkRoots(opening);
+  const refusal =
+    openAnswer(opening) ?? openTasks(opening) ?? openState(opening) ?? (yield* checkRoots(opening));
   if (refusal) return refusal;
   const { route, renamed } = context;
   if (renamed) opening.edits.set(renamed.path, renamed.name);
@@ -122,19 +123,30 @@ function openState({ context, message, seals, outbound, edits }: Opening): Refus
 }
 
 /** A client's roots can widen what a file server exposes, whether or not the server was told to ask for them. */
-function checkRoots({ context, message, edits }: Opening): Refusal | undefined {
+function* checkRoots({ context, message, edits }: Opening): Steps<Refusal | undefined> {
   if (context.route.roots) return undefined;
-  const hasRoots = (answer: Json | undefined) =>
-    isObject(answer) && keysOf(answer).some((key) => foldKey(key) === 'roots');
-  if (hasRoots(message.body.result)) {
+  const { result } = message.body;
+  if (isObject(result) && (yield* hasRoots(result))) {
     // The server hears what a client without roots would say, and does not wait in vain.
     edits.remove(['result']);
     edits.set(['error'], { code: REASONS.method_not_found.code, message: 'Roots are not supported.' });
   }
   const { inputResponses } = message.params;
-  return isObject(inputResponses) && keysOf(inputResponses).some((key) => hasRoots(inputResponses[key]))
-    ? ROOTS_DENIED
-    : undefined;
+  if (!isObject(inputResponses)) return undefined;
+  for (const key of keysOf(inputResponses)) {
+    const answer = inputResponses[key];
+    if (isObject(answer) && (yield* hasRoots(answer))) return ROOTS_DENIED;
+    yield;
+  }
+  return undefined;
+}
+
+function* hasRoots(answer: JsonObject): Steps<boolean> {
+  for (const key of keysOf(answer)) {
+    if (foldKey(key) === 'roots') return true;
+    yield;
+  }
+  return false;
 }
 
 export function trimCapabilities(

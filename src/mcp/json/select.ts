@@ -10,6 +10,8 @@ export interface Selection {
   readonly members?: ReadonlyMap<string, Selection>;
   /** The folded keys that must come at most once, and in their one spelling. */
   readonly strict?: ReadonlySet<string>;
+  /** For an object whose keys are not known beforehand. None of them may be repeated. */
+  readonly eachMember?: Selection;
   readonly items?: Selection;
   readonly whole?: true;
 }
@@ -30,8 +32,15 @@ export function members(
   };
 }
 
+export const eachMember = (selection: Selection): Selection => ({
+  members: new Map(),
+  eachMember: selection,
+});
+
 const MAX_DEPTH = 10_000;
 const MAX_ITEMS = 100_000;
+/** A text's size says little about the memory that its values take once they are parsed. */
+const MAX_VALUES = 4_000_000;
 /** A container that is wanted whole is parsed in one step. */
 const WHOLE_LIMITS = { size: 2 ** 20, depth: 1000 };
 /** Folding a key takes time with its length, and no field has one this long. */
@@ -41,7 +50,8 @@ const MAX_KEY_SIZE = 4096;
 export function* select(bytes: Buffer, selection: Selection): Steps<{ value: Json } | SelectFault> {
   const selector = new Selector(bytes, selection);
   const scanned = yield* scanJson(bytes, selector, MAX_DEPTH);
-  return typeof scanned === 'string' ? scanned : selector.result;
+  if (typeof scanned === 'string') return scanned;
+  return selector.values > MAX_VALUES ? 'too large' : selector.result;
 }
 
 /** A value that the selector is in. */
@@ -55,6 +65,8 @@ interface SelectedValue {
 
 class Selector implements JsonVisitor {
   result: { value: Json } | SelectFault = 'not JSON';
+  /** How many have been selected. */
+  values = 0;
   readonly #bytes: Buffer;
   readonly #root: Selection;
   /** `undefined` stands for a value that is not wanted. */
@@ -84,7 +96,7 @@ class Selector implements JsonVisitor {
 
   leave(end: number): void {
     const selected = this.#path.pop();
-    if (!selected) return;
+    if (!selected || ++this.values > MAX_VALUES) return;
     const parsed =
       selected.fault ?? (selected.container ? { value: selected.container } : this.#parse(selected, end));
     const parent = this.#path[this.#path.length - 1];
@@ -101,6 +113,10 @@ class Selector implements JsonVisitor {
       if (Array.isArray(container) && container.length >= MAX_ITEMS) parent.fault = 'too large';
       return parent.fault ? undefined : selection.items;
     }
+    if (selection.eachMember) {
+      if (key === '__proto__' || Object.hasOwn(container, key)) parent.fault ??= 'ambiguous';
+      return parent.fault ? undefined : selection.eachMember;
+    }
     const below = selection.members?.get(key);
     if ((!below || Object.hasOwn(container, key)) && selection.strict?.has(foldKey(key)))
       parent.fault ??= 'ambiguous';
@@ -112,6 +128,7 @@ class Selector implements JsonVisitor {
     const isContainer = first === OPEN_OBJECT || first === OPEN_ARRAY;
     if (isContainer && end - start > WHOLE_LIMITS.size) return 'too large';
     const parsed = parseJson(this.#bytes.toString('utf8', start, end), WHOLE_LIMITS.depth);
+    if (typeof parsed !== 'string') this.values += parsed.values - 1;
     return parsed === 'repeated key' ? 'ambiguous' : parsed === 'too many values' ? 'too large' : parsed;
   }
 }
