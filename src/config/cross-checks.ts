@@ -45,7 +45,7 @@ export function* crossChecks(config: Config, folder: string, file: string | unde
   yield* checkAddresses(config);
   for (const [name, options] of Object.entries(upstreams)) {
     yield* checkUpstream(config, name, options);
-    for (const problem of serverProblems(name, options, files))
+    for (const problem of serverProblems(name, options, files, upstreams))
       yield { ...problem, path: ['upstreams', name, ...problem.path] };
   }
 }

@@ -117,6 +117,7 @@ export function serverProblems(
   name: string,
   options: ServerOptions & { readonly roots: boolean },
   { folder, ...own }: OwnFiles & { readonly folder: string },
+  upstreams: Readonly<Record<string, ServerOptions>> = { [name]: options },
 ): Problem[] {
   const { url, auth, tls, identity, roots, env, cwd, process } = options;
   const command = commandOf(options);
@@ -136,7 +137,12 @@ export function serverProblems(
       message: `${key} is for an upstream with a ${command ? 'url' : 'command'}`,
       fix: key === 'auth' ? 'Give a command its credentials under env.' : 'Remove it.',
     }));
-  const problem = command && commandProblem({ ...command, name, folder }, own);
+  const commands = () =>
+    Object.entries(upstreams).flatMap(([each, given]) => {
+      const other = commandOf(given);
+      return other ? { ...other, name: each, folder } : [];
+    });
+  const problem = command && commandProblem({ ...command, name, folder }, own, commands());
   const unmasked = configuredSecrets(options)
     .filter(({ spellings: [value = ''] }) => value.length < MIN_MASKED_LENGTH)
     .map(({ name: key, path }) => ({

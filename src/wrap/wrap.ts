@@ -2,7 +2,7 @@ import type { Readable, Writable } from 'node:stream';
 import { waitAtMost } from '../core/async/wait.ts';
 import { SECOND } from '../core/clock.ts';
 import type { Log } from '../core/log.ts';
-import { describeExit, startChild } from '../upstream/transports/stdio/child.ts';
+import { describeExit, startChild } from '../upstream/transports/stdio/process/child.ts';
 import type { WrapOptions } from './instance.ts';
 import { guardAgainstOrphans } from './orphan-guard.ts';
 import { speedUpIfLarge } from './save-memory.ts';

@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { EraAdapter } from '../../src/upstream/eras/adapter.ts';
 import { ask, posting } from '../../src/upstream/transports/ask.ts';
 import { HttpTransport } from '../../src/upstream/transports/http.ts';
@@ -18,13 +18,13 @@ async function adapted(answer) {
       maxSize: 1e6,
       ...context,
     });
-  return { upstream, send };
+  return { upstream, send, adapter };
 }
 
 test("a modern client's session with a legacy server is opened again once the server has forgotten it", async () => {
   let forgets = false;
   const { upstream, send } = await adapted((exchange) => {
-    if (exchange.message.method === 'server/discover') return exchange.response.writeHead(400).end();
+    if (exchange.message?.method === 'server/discover') return exchange.response.writeHead(400).end();
     if (!forgets) return answerPlainly(exchange);
     forgets = false;
     return exchange.response.writeHead(404).end();
@@ -59,4 +59,62 @@ test("a legacy client's call reaches a modern server with its routing headers", 
     'mcp-param-region': 'eu',
   });
   expect(upstream.last.message.params._meta[VERSION_KEY]).toBe(STATELESS);
+});
+
+const MODERN = { headers: ['mcp-protocol-version', STATELESS] };
+const modernCall = (name, capabilities = {}) =>
+  rpc('tools/call', {
+    name,
+    _meta: { [VERSION_KEY]: STATELESS, 'io.modelcontextprotocol/clientCapabilities': capabilities },
+  });
+const variant = (at) => ({ extensions: { 'io.modelcontextprotocol/ui': { mimeTypes: [`${at}`] } } });
+
+/** A legacy server that lists the sessions which were ended, and holds calls of `slow` until `release`. */
+async function adaptedLegacy() {
+  const ended = [];
+  const { promise, resolve: release } = Promise.withResolvers();
+  const parts = await adapted(async (exchange) => {
+    const { message, headers, response } = exchange;
+    if (!message) return (ended.push(headers['mcp-session-id']), response.end());
+    if (message.method === 'server/discover') return response.writeHead(400).end();
+    if (message.params?.name === 'slow') await promise;
+    return answerPlainly(exchange);
+  });
+  const sessions = () => parts.upstream.calls.map(({ headers }) => headers['mcp-session-id']);
+  return { ...parts, ended, release, sessions };
+}
+
+test('a call is not sent again after a 404 from a server that has no sessions', async () => {
+  const { upstream, send } = await adapted(({ message, response, result }) =>
+    message.method === 'initialize'
+      ? result({ protocolVersion: '2025-11-25', capabilities: {} })
+      : response.writeHead(404).end(),
+  );
+  expect((await send(modernCall('a'), MODERN)).head.status).toBe(502);
+  expect(upstream.calls).toHaveLength(1);
+});
+
+test('a client that keeps changing its capabilities loses its own oldest sessions, once their calls are over', async () => {
+  const { send, ended, release, sessions } = await adaptedLegacy();
+  await send(modernCall('a'), { ...MODERN, sender: { principal: { issuer: 'i', sub: 'bob' } } });
+  const slow = send(modernCall('slow'), MODERN);
+  await expect.poll(sessions).toHaveLength(2);
+  for (let at = 0; at < 5; at++) await send(modernCall('a', variant(at)), MODERN);
+  await expect.poll(() => ended).toEqual([sessions()[2]]);
+  release();
+  expect(JSON.parse((await slow).body)).toHaveProperty('result');
+  await expect.poll(() => ended).toEqual([sessions()[2], sessions()[1]]);
+});
+
+test('sessions are ended at the server when they have been idle, and when the gateway closes', async () => {
+  const { send, ended, sessions, adapter } = await adaptedLegacy();
+  const timers = vi.spyOn(globalThis, 'setTimeout');
+  onTestFinished(() => timers.mockRestore());
+  await send(modernCall('a'), MODERN);
+  const [afterAnHour] = timers.mock.calls.find(([, delay]) => delay === 60 * 60_000);
+  afterAnHour();
+  await expect.poll(() => ended).toEqual(sessions());
+  await send(modernCall('a'), MODERN);
+  await adapter.close();
+  expect([ended, new Set(ended).size]).toEqual([sessions(), 2]);
 });

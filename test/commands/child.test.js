@@ -2,8 +2,8 @@ import { once } from 'node:events';
 import { tmpdir } from 'node:os';
 import * as fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { startChild } from '../../src/upstream/transports/stdio/child.ts';
-import { asLine, LineReader } from '../../src/upstream/transports/stdio/lines.ts';
+import { startChild } from '../../src/upstream/transports/stdio/process/child.ts';
+import { asLine, LineReader } from '../../src/upstream/transports/stdio/process/lines.ts';
 import { holds } from '../support/properties.js';
 import { isRunning } from './processes.js';
 

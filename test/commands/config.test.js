@@ -5,11 +5,16 @@ import { loadConfigFile } from '../../src/config/load.ts';
 import { writeConfig } from '../support/cli.js';
 import { scratchFolder } from '../support/servers.js';
 
-function errorsOf(upstream) {
+function errorsOf(upstream, others) {
   const folder = scratchFolder();
   mkdirSync(join(folder, 'data'));
   symlinkSync(join(folder, 'data'), join(folder, 'link'));
-  const config = { publicUrl: 'http://127.0.0.1:1', keys: {}, roles: {}, upstreams: { a: upstream } };
+  const config = {
+    publicUrl: 'http://127.0.0.1:1',
+    keys: {},
+    roles: {},
+    upstreams: { a: upstream, ...others },
+  };
   try {
     loadConfigFile(writeConfig(config, folder));
     return [];
@@ -45,3 +50,18 @@ test.for([
 ])('the upstream %j gives %s', ([upstream, error]) => {
   expect(errorsOf(upstream)).toEqual(error ? [expect.stringContaining(error)] : []);
 });
+
+test.for([
+  [{ command: ['s', '{dir}/../..'] }, {}, 'command.1'],
+  [{ command: ['s', '{dir}/..'] }, {}, 'command.1'],
+  [{ command: ['s', '/srv'], process: { root: '/srv/homes' } }, {}, 'command.1'],
+  [{ command: ['s'], cwd: './homes/a/cache' }, {}, 'cwd'],
+  [{ command: ['s', '/srv'] }, { b: { command: ['t'], process: { root: '/srv/homes' } } }, 'command.1'],
+])(
+  "the upstream %j is not pointed at other people's folders, or at the cache that npx runs",
+  ([upstream, others, key]) => {
+    expect(errorsOf(upstream, others)).toEqual([
+      expect.stringMatching(`^${key}: .* overlaps the folders of`),
+    ]);
+  },
+);

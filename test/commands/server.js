@@ -3,7 +3,7 @@
  * that it gets in the file that RECORD names.
  */
 import { spawn } from 'node:child_process';
-import { appendFileSync } from 'node:fs';
+import { appendFileSync, mkdirSync, readFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 
@@ -22,7 +22,26 @@ let declared;
 const tools = {
   whoami: () => text({ pid: process.pid, count: ++count, declared }),
   place: () =>
-    text({ env: process.env, cwd: process.cwd(), args: process.argv.slice(2), uid: process.getuid() }),
+    text({
+      env: process.env,
+      cwd: process.cwd(),
+      args: process.argv.slice(2),
+      uid: process.getuid(),
+      groups: process.getgroups(),
+    }),
+  attempt({ action, path }) {
+    try {
+      if (action === 'read') readFileSync(path);
+      else mkdirSync(path, { recursive: true });
+      return text('done');
+    } catch ({ code }) {
+      return text(code);
+    }
+  },
+  print({ text: printed }) {
+    console.log(printed);
+    return text('printed');
+  },
   async echo({ value, delay = 0 }, { _meta: { progressToken } = {} }) {
     if (progressToken !== undefined)
       send({ method: 'notifications/progress', params: { progressToken, progress: 1, message: value } });
@@ -37,7 +56,7 @@ const tools = {
   /** Writes each piece by itself. `$ID` stands for the request's id. */
   async raw({ pieces, encoding }, _, id) {
     for (const piece of pieces) {
-      process.stdout.write(piece.replace('$ID', id), encoding);
+      process.stdout.write(piece.replace('$ID', JSON.stringify(id)), encoding);
       await sleep(5);
     }
     return tools.hang();

@@ -68,6 +68,7 @@ export class EraAdapter implements Transport {
   }
 
   close(): Promise<void> {
+    this.#legacy.close();
     return this.#transport.close();
   }
 

@@ -13,7 +13,9 @@ import { CLIENT_INFO, SERVER_INFO, sharedCapabilities } from './greetings.ts';
 import { LegacySession } from './legacy-session.ts';
 import { cannotAsk, TranslatingSink, UNSHARED_CAPABILITIES } from './translation.ts';
 
-const MAX_SESSIONS = 10_000;
+const MAX_CLIENTS = 10_000;
+/** A client has a session for each set of capabilities that it declares, and must not crowd out other clients. */
+const SESSIONS_PER_CLIENT = 4;
 const COMPLETE = { resultType: 'complete' };
 /** A legacy server promises nothing about how long a result holds. */
 const UNCACHED = { ...COMPLETE, ttlMs: 0, cacheScope: 'private' };
@@ -28,10 +30,10 @@ const WITHOUT_MODERN_META: readonly MemberChange[] = [
 /** Serves modern clients from a legacy server, in one session for each principal and client. */
 export class LegacyServerBridge {
   readonly #transport: Transport;
-  readonly #sessions = new LRUCache<string, LegacySession>({
-    maxSize: MAX_SESSIONS,
+  readonly #clients = new LRUCache<string, LRUCache<string, LegacySession>>({
+    maxSize: MAX_CLIENTS,
     sizeCalculation: () => 1,
-    dispose: (session) => session.endListeners(),
+    dispose: (sessions) => sessions.clear(),
   });
   readonly #opening = new Map<string, Promise<LegacySession | Refusal>>();
 
@@ -44,26 +46,43 @@ export class LegacyServerBridge {
       return answer.finish(methodNotFound(request.id), { status: 404 });
     const { context } = answer;
     const capabilities = sharedCapabilities(request.get('params', '_meta', META.clientCapabilities));
-    const key = `${conversationOf(context)} ${JSON.stringify(capabilities)}`;
-    const known = this.#sessions.get(key);
+    const [client, declared] = [conversationOf(context), JSON.stringify(capabilities)];
+    const key = `${client} ${declared}`;
+    const known = this.#clients.get(client)?.get(declared);
     if (known) return yield* this.#serve(request, known, answer, mayRepeat);
 
     const open = async () => {
       const session = await LegacySession.open(this.#transport, context, capabilities).finally(() =>
         this.#opening.delete(key),
       );
-      if (session instanceof Refusal) return session;
-      session.onLost = () => this.#sessions.peek(key) === session && this.#sessions.delete(key);
-      this.#sessions.set(key, session);
+      if (!(session instanceof Refusal)) this.#keep(client, declared, session);
       return session;
     };
     this.#opening.getOrInsertComputed(key, open).then((session) => {
       if (session instanceof Refusal) answer.fail(session);
-      else if (answer.open) answer.run(request.bytes, this.#serve(request, session, answer, mayRepeat));
+      else answer.run(request.bytes, this.#serve(request, session, answer, mayRepeat));
     }, answer.fault);
   }
 
+  close(): void {
+    this.#clients.clear();
+  }
+
+  #keep(client: string, declared: string, session: LegacySession): void {
+    const sessions =
+      this.#clients.get(client) ??
+      new LRUCache<string, LegacySession>({ max: SESSIONS_PER_CLIENT, dispose: (each) => each.retire() });
+    this.#clients.set(client, sessions.set(declared, session));
+    session.onOver = () => {
+      if (sessions.peek(declared) !== session) return;
+      sessions.delete(declared);
+      if (sessions.size === 0) this.#clients.delete(client);
+    };
+  }
+
   *#serve(request: Envelope, session: LegacySession, answer: AnswerWriter, mayRepeat: boolean): Steps<void> {
+    if (!answer.open) return;
+    session.holdFor(answer);
     if (request.method === 'server/discover')
       return answer.finish(yield* discovery(request, session.greeting));
     if (request.method === 'subscriptions/listen') return session.listen(request, answer);
@@ -78,9 +97,8 @@ export class LegacyServerBridge {
     const sink = new TranslatingSink(answer, {
       message: (message) => translate(message, { request, id, session, answer }),
       refused: (status) => {
-        if (status !== 404) return false;
-        // The server has forgotten the session, so it has not run the request.
-        session.onLost?.();
+        if (!session.isForgotten(status)) return false;
+        session.forget();
         if (mayRepeat) queueMicrotask(() => answer.run(request.bytes, this.request(request, answer, false)));
         return mayRepeat;
       },

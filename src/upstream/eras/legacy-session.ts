@@ -1,11 +1,11 @@
 import { runInSlices } from '../../core/async/slices.ts';
 import type { Steps } from '../../core/async/slices.ts';
-import { MINUTE } from '../../core/clock.ts';
+import { HOUR, MINUTE } from '../../core/clock.ts';
 import type { Json, JsonObject } from '../../core/json.ts';
 import { invalidAnswer, Refusal } from '../../core/refusal.ts';
 import { META, PLURAL } from '../../mcp/vocabulary.ts';
 import { AnswerWriter } from '../transports/answer-writer.ts';
-import { ask, posting } from '../transports/ask.ts';
+import { ask, ENDING, posting } from '../transports/ask.ts';
 import { encode, Envelope, methodNotFound } from '../transports/envelope.ts';
 import type { AnswerHead, SendContext, Transport } from '../transports/transport.ts';
 import { initializeParams, INITIALIZED } from './greetings.ts';
@@ -13,6 +13,7 @@ import { translated, TranslatingSink } from './translation.ts';
 
 /** A command may have to be downloaded first. */
 export const GREETING_TIMEOUT = 5 * MINUTE;
+const IDLE_LIFETIME = HOUR;
 const LISTENING = { verb: 'GET', body: undefined, listens: true };
 
 /** A session that the gateway holds with a legacy server, for one modern client. */
@@ -27,8 +28,13 @@ export class LegacySession {
   readonly #listeners = new Map<AnswerWriter, { id: Json | undefined; methods: readonly string[] }>();
   /** A server gives a session only one stream, so the listeners share it. */
   #stream: AnswerWriter | undefined;
-  /** Is called if the server turns out to have forgotten the session. */
-  onLost: (() => void) | undefined;
+  /** Is called when it is to get no further request: it has been idle, or the server has forgotten it. */
+  onOver: (() => void) | undefined;
+  readonly #idle = setTimeout(() => this.#inUse === 0 && this.onOver?.(), IDLE_LIFETIME).unref();
+  #inUse = 0;
+  #retired = false;
+  /** That of the latest request, whose credentials end the session. Absent once the server has no such session. */
+  #context: SendContext | undefined;
 
   private constructor(transport: Transport, head: AnswerHead, greeting: Envelope, version: string) {
     this.#transport = transport;
@@ -46,8 +52,38 @@ export class LegacySession {
     if (!greeting || typeof version !== 'string' || !/^[\d-]+$/.test(version))
       return invalidAnswer(`to initialize is not a result, and has HTTP status ${answer.head.status}`);
     const session = new LegacySession(transport, answer.head, greeting, version);
+    if (answer.head.session !== undefined) session.#context = context;
     await session.tell(INITIALIZED, context);
     return session;
+  }
+
+  /** The session lasts at least until this answer is over. */
+  holdFor(answer: AnswerWriter): void {
+    this.#inUse++;
+    this.#context &&= answer.context;
+    answer.whenOver(() => {
+      this.#inUse--;
+      if (this.#retired) this.#endIfUnused();
+      else this.#idle.refresh();
+    });
+  }
+
+  /** Says whether this status means that the server has forgotten the session, and so has not run the request. */
+  isForgotten(status: number): boolean {
+    return status === 404 && this.#head.session !== undefined;
+  }
+
+  forget(): void {
+    this.#context = undefined;
+    this.onOver?.();
+  }
+
+  /** Ends the session at the server, once its calls are over. */
+  retire(): void {
+    this.#retired = true;
+    clearTimeout(this.#idle);
+    this.#endListeners();
+    this.#endIfUnused();
   }
 
   contextFor(context: SendContext): SendContext {
@@ -93,12 +129,19 @@ export class LegacySession {
   }
 
   /** A client whose stream ends opens another. */
-  endListeners(): void {
+  #endListeners(): void {
     for (const answer of this.#listeners.keys()) answer.cancel();
   }
 
+  #endIfUnused(): void {
+    if (this.#inUse > 0 || !this.#context) return;
+    const context = this.contextFor(this.#context);
+    this.#context = undefined;
+    void ask(this.#transport, ENDING, context);
+  }
+
   #openStream(context: SendContext): void {
-    const ended = () => this.endListeners();
+    const ended = () => this.#endListeners();
     const stream = new AnswerWriter(context, {
       begin() {},
       message() {},
@@ -109,7 +152,7 @@ export class LegacySession {
     const sink = new TranslatingSink(stream, {
       message: (message) => this.#hear(message, context),
       refused: (status) => {
-        if (status === 404) this.onLost?.();
+        if (this.isForgotten(status)) this.forget();
         // This server has no stream, and the gate still has changes of its own to announce.
         return status === 405;
       },

@@ -104,7 +104,7 @@ export class OpenRequests {
 
   add(answer: AnswerWriter, id: Json | undefined): void {
     this.#ids.set(answer, id);
-    answer.onEnd = () => this.#ids.delete(answer);
+    answer.whenOver(() => this.#ids.delete(answer));
   }
 
   /** Without an id, it cancels all the requests of the session. */

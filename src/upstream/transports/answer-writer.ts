@@ -21,11 +21,10 @@ export class AnswerWriter implements Exchange {
   readonly context: SendContext;
   /** Is called if the gate ends the exchange before the answer is complete. */
   onAbort: (() => void) | undefined;
-  /** Is called however it ends. */
-  onEnd: (() => void) | undefined;
   /** The exchange that this one repeats, which a slow client holds up. */
   source: Exchange | undefined;
   #sink: Sink | undefined;
+  #listeners: (() => void)[] | undefined;
   #streaming = false;
   #finished = false;
 
@@ -36,6 +35,12 @@ export class AnswerWriter implements Exchange {
 
   get open(): boolean {
     return this.#sink !== undefined;
+  }
+
+  /** Calls `listener` however the answer ends, and at once if it has ended. */
+  whenOver(listener: () => void): void {
+    if (this.open) (this.#listeners ??= []).push(listener);
+    else listener();
   }
 
   /** Begins the stream, and says whether there is one: a client may take only JSON. */
@@ -116,7 +121,7 @@ export class AnswerWriter implements Exchange {
   #detach(): Sink | undefined {
     const sink = this.#sink;
     this.#sink = undefined;
-    if (sink) this.onEnd?.();
+    if (sink) this.#listeners?.forEach((listener) => listener());
     return sink;
   }
 }

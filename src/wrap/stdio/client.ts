@@ -7,7 +7,7 @@ import { methodOf } from '../../mcp/methods.ts';
 import { META } from '../../mcp/vocabulary.ts';
 import { addressAtEnds, Envelope } from '../../upstream/transports/envelope.ts';
 import type { Address } from '../../upstream/transports/envelope.ts';
-import { asLine, LineReader } from '../../upstream/transports/stdio/lines.ts';
+import { asLine, LineReader } from '../../upstream/transports/stdio/process/lines.ts';
 import { StdioReply } from './reply.ts';
 import { MAX_LINE } from './server.ts';
 import type { SkippedLines } from './skipped-lines.ts';

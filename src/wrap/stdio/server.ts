@@ -5,9 +5,9 @@ import type { RequestId } from '../../mcp/message.ts';
 import { META } from '../../mcp/vocabulary.ts';
 import { addressAtEnds, Envelope, PROGRESS_TOKEN } from '../../upstream/transports/envelope.ts';
 import type { Address } from '../../upstream/transports/envelope.ts';
-import { describeExit } from '../../upstream/transports/stdio/child.ts';
-import type { ChildTree } from '../../upstream/transports/stdio/child.ts';
-import { asLine, LineReader } from '../../upstream/transports/stdio/lines.ts';
+import { describeExit } from '../../upstream/transports/stdio/process/child.ts';
+import type { ChildTree } from '../../upstream/transports/stdio/process/child.ts';
+import { asLine, LineReader } from '../../upstream/transports/stdio/process/lines.ts';
 import type {
   Exchange,
   OutboundMessage,

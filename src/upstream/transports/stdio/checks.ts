@@ -13,9 +13,19 @@ export interface OwnFiles {
 const KEEP_APART =
   "A caller could reach the gateway's secret or change its policy. Keep the two in separate folders.";
 
-/** The first fault in where a command runs and what it is given. Its path starts at the upstream. */
-export function commandProblem(placed: PlacedCommand, own: OwnFiles): Problem | undefined {
-  const { command, cwd } = placeFor(placed, '');
+const KEEP_OUT =
+  "A caller could reach other people's files, or change the code that npx runs. Use {dir}, or move process.root.";
+
+/**
+ * The first fault in where a command runs and what it is given. `all` are the commands of the config. The problem's
+ * path starts at the upstream.
+ */
+export function commandProblem(
+  placed: PlacedCommand,
+  own: OwnFiles,
+  all: readonly PlacedCommand[],
+): Problem | undefined {
+  const { command, cwd, folders } = placeFor(placed, '');
   if (/\s/.test(placed.command[0] ?? '') && command.length === 1 && !existsSync(command[0] ?? '')) {
     const fix = 'No shell splits it, so give each word as an item: [npx, -y, some-server].';
     return { path: ['command', 0], message: 'this would be taken as the name of one program', fix };
@@ -29,25 +39,33 @@ export function commandProblem(placed: PlacedCommand, own: OwnFiles): Problem | 
       fix,
     };
   }
-  const inCwd = exposed(cwd, own);
-  if (inCwd) return { path: ['cwd'], message: `this folder overlaps ${inCwd}`, fix: KEEP_APART };
+  const faultOf = (path: string, subject: string) => {
+    const found = exposed(path, own);
+    if (found) return { message: `${subject} overlaps ${found}`, fix: KEEP_APART };
+    if (Object.values(folders).some((folder) => encloses(folder, path))) return undefined;
+    const other = all.find((each) => overlaps(path, rootOf(each)));
+    return (
+      other && { message: `${subject} overlaps the folders of ${other.name}'s processes`, fix: KEEP_OUT }
+    );
+  };
+  const inCwd = faultOf(cwd, 'this folder');
+  if (inCwd) return { path: ['cwd'], ...inCwd };
   for (const [index, argument] of command.entries().drop(1)) {
-    const paths = [argument, /^-[\w-]+=(.+)/.exec(argument)?.[1]];
-    const found = paths.map((path) => path && exposed(resolve(cwd, path), own)).find(Boolean);
-    if (found)
-      return {
-        path: ['command', index],
-        message: `as a path, this argument overlaps ${found}`,
-        fix: KEEP_APART,
-      };
+    const paths = [argument, /^-[\w-]+=(.+)/.exec(argument)?.[1] ?? argument];
+    const fault = paths.map((path) => faultOf(resolve(cwd, path), 'as a path, this argument')).find(Boolean);
+    if (fault) return { path: ['command', index], ...fault };
   }
   return undefined;
 }
 
 function exposed(path: string, { dataDir, config }: OwnFiles): string | undefined {
-  const [real, data] = [realPathOf(path), realPathOf(dataDir)];
-  if (config && encloses(real, realPathOf(config))) return 'the config file';
-  return encloses(real, data) || encloses(data, real) ? 'dataDir' : undefined;
+  if (config && encloses(realPathOf(path), realPathOf(config))) return 'the config file';
+  return overlaps(path, dataDir) ? 'dataDir' : undefined;
+}
+
+function overlaps(one: string, other: string): boolean {
+  const [a, b] = [realPathOf(one), realPathOf(other)];
+  return encloses(a, b) || encloses(b, a);
 }
 
 function encloses(outer: string, inner: string): boolean {

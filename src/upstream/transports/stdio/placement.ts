@@ -1,9 +1,9 @@
 import { hash } from 'node:crypto';
 import { existsSync } from 'node:fs';
-import { lchown, mkdir } from 'node:fs/promises';
+import { chmod, lchown, mkdir } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { basename, dirname, join, resolve } from 'node:path';
-import type { ChildOptions } from './child.ts';
+import type { ChildOptions } from './process/child.ts';
 import type { CommandOptions } from './options.ts';
 
 /** What any program needs: its path and locale, proxies, certificate authorities, and Windows itself. */
@@ -41,11 +41,11 @@ export function placeFor(placed: PlacedCommand, owner: string) {
 export async function prepareFor(placed: PlacedCommand, owner: string): Promise<ChildOptions> {
   const { folders, command, cwd, env } = placeFor(placed, owner);
   const { uid, gid = uid } = placed.process;
-  const cache = join(rootOf(placed), 'cache');
+  // npx runs what it finds in the cache, so no user may run from one that another could write to.
+  const cache = join(rootOf(placed), uid === undefined ? 'cache' : `cache-${uid}`);
   for (const folder of [...Object.values(folders), cache]) {
-    await mkdir(dirname(folder), { recursive: true, mode: 0o711 });
-    await mkdir(folder, { recursive: true, mode: 0o700 });
-    if (uid !== undefined) await lchown(folder, uid, gid ?? uid);
+    await makeFolder(folder, 0o700);
+    if (uid !== undefined) await giveTo(folder, uid, gid ?? uid);
   }
   const { home, tmp } = folders;
   const inherited = Object.entries(process.env).filter(([name]) => BASIC.test(name) || REGISTRIES.test(name));
@@ -69,6 +69,23 @@ export async function prepareFor(placed: PlacedCommand, owner: string): Promise<
       ...env,
     },
   };
+}
+
+/** Whatever the umask, another user may pass through the folders that are made above it, and list none. */
+async function makeFolder(path: string, mode: number): Promise<void> {
+  if (existsSync(path)) return;
+  await makeFolder(dirname(path), 0o711);
+  await mkdir(path, { recursive: true, mode });
+  await chmod(path, mode);
+}
+
+async function giveTo(folder: string, uid: number, gid: number): Promise<void> {
+  try {
+    await lchown(folder, uid, gid);
+  } catch (cause) {
+    if ((cause as NodeJS.ErrnoException).code !== 'EPERM') throw cause;
+    throw new Error('the gateway may not change user, so run it as root or remove process.uid', { cause });
+  }
 }
 
 /** The files in which npm and uv would find the registries of the gateway's user. */

@@ -3,7 +3,7 @@ import { SECOND } from '../../../core/clock.ts';
 import { principalKey } from '../../../core/principal.ts';
 import { Refusal } from '../../../core/refusal.ts';
 import type { SendContext } from '../transport.ts';
-import { Launcher } from './launcher.ts';
+import { Launcher } from './process/launcher.ts';
 import type { ProcessOptions } from './options.ts';
 import type { PlacedCommand } from './placement.ts';
 import type { CommandServices } from './services.ts';
@@ -73,6 +73,8 @@ export class ProcessPool implements Capacity {
       if (!spare) return FULL;
       meter?.processEvent(upstream, 'evicted');
       spare.stop();
+      // Most clients leave without ending their session, so the next sweep forgets one that does not listen.
+      if (spare.exclusive) spare.usedAt = -Infinity;
     }
     return new Promise((resolve) => this.#waiting.push(() => resolve(undefined)));
   }

@@ -4,9 +4,11 @@ import type { Json } from '../../../core/json.ts';
 import type { AnswerWriter } from '../answer-writer.ts';
 import { encode, methodNotFound } from '../envelope.ts';
 import type { Envelope } from '../envelope.ts';
-import type { ServerProcess } from './server-process.ts';
+import type { ServerProcess } from './process/server-process.ts';
 
 const MAX_URIS = 1000;
+/** Of all the URIs that one session follows, in characters. */
+const MAX_URI_TEXT = 2 ** 16;
 const MAX_SUBSCRIBERS = 1000;
 const MAX_QUESTIONS = 1000;
 const SHARED =
@@ -54,7 +56,9 @@ export class ProcessSessions {
       this.#subscriptions.delete(
         this.#subscriptions.keys().find((each) => !this.#streams.has(each)) ?? session,
       );
-    return uris.size < MAX_URIS && uris.add(uri).has(uri);
+    const text = uris.values().reduce((sum, each) => sum + each.length, uri.length);
+    if (uris.size < MAX_URIS && text <= MAX_URI_TEXT) uris.add(uri);
+    return uris.has(uri);
   }
 
   /** Says whether the server is to hear of it, which it is not while another session follows the URI. */
@@ -81,8 +85,7 @@ export class ProcessSessions {
       for (const stream of this.#streams.values()) stream.notify(bytes);
     } else if (method === 'notifications/resources/updated') {
       const uri = message.get('params', 'uri');
-      // An update may name a part of the resource that was subscribed to.
-      const covers = (followed: string) => typeof uri === 'string' && uri.startsWith(followed);
+      const covers = (followed: string) => typeof uri === 'string' && isWithin(uri, followed);
       for (const [session, stream] of this.#streams)
         if (this.#subscriptions.get(session)?.values().some(covers)) stream.notify(bytes);
     } else if (method === 'notifications/cancelled') {
@@ -120,4 +123,11 @@ export class ProcessSessions {
     const request = server.pending.findLast(({ listens, answer }) => !listens && answer.stream());
     return request?.answer ?? this.#streams.values().next().value;
   }
+}
+
+/** An update may name a part of the resource that was subscribed to. */
+function isWithin(uri: string, followed: string): boolean {
+  return (
+    uri.startsWith(followed) && (followed.endsWith('/') || /^([/?#]|$)/.test(uri.slice(followed.length)))
+  );
 }

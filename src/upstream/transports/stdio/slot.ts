@@ -1,7 +1,7 @@
 import type { JsonObject } from '../../../core/json.ts';
 import { Refusal } from '../../../core/refusal.ts';
 import type { SendContext } from '../transport.ts';
-import type { Launcher, ReadyProcess } from './launcher.ts';
+import type { Launcher, ReadyProcess } from './process/launcher.ts';
 import { ProcessSessions } from './sessions.ts';
 
 /** The count of processes, as a slot takes part in it. */

@@ -10,13 +10,16 @@ import { encode, Envelope, methodNotFound } from '../envelope.ts';
 import type { MemberChange } from '../envelope.ts';
 import { conversationOf } from '../transport.ts';
 import type { Exchange, OutboundMessage, SendContext, Sink, Transport } from '../transport.ts';
-import type { ReadyProcess } from './launcher.ts';
+import type { ReadyProcess } from './process/launcher.ts';
 import type { PlacedCommand } from './placement.ts';
 import { ProcessPool } from './pool.ts';
 import type { CommandServices } from './services.ts';
 import type { ProcessSlot } from './slot.ts';
 
 const TOO_MANY = new Refusal('overloaded', 'too many resources are subscribed to.');
+/** A session with its own process keeps its `initialize`, for a restart. In bytes. */
+const MAX_INITIALIZE = 2 ** 18;
+const TOO_LARGE = new Refusal('invalid_params', 'initialize may have at most 256 KiB.');
 
 /**
  * Runs a command, and answers as a Streamable HTTP server of its era would. A process is greeted once, by the
@@ -70,6 +73,7 @@ export class StdioTransport implements Transport {
       return answer.finish(methodNotFound(message.id), { status: 400 });
 
     const opens = message.method === 'initialize';
+    if (opens && body.length > MAX_INITIALIZE) return answer.fail(TOO_LARGE);
     const context = opens ? { ...answer.context, session: randomUUID() } : answer.context;
     const slot = this.#pool.use(context);
     if (opens && slot.exclusive) slot.declared = declaredIn(message);

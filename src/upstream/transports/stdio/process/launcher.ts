@@ -1,21 +1,21 @@
 import { addAbortListener } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
-import type { Steps } from '../../../core/async/slices.ts';
-import { SECOND } from '../../../core/clock.ts';
-import type { JsonObject } from '../../../core/json.ts';
-import { describeError } from '../../../core/log.ts';
-import { formatDuration } from '../../../core/options.ts';
-import { Refusal } from '../../../core/refusal.ts';
-import type { Era } from '../../eras/greetings.ts';
-import type { Envelope } from '../envelope.ts';
+import type { Steps } from '../../../../core/async/slices.ts';
+import { SECOND } from '../../../../core/clock.ts';
+import type { JsonObject } from '../../../../core/json.ts';
+import { describeError } from '../../../../core/log.ts';
+import { formatDuration } from '../../../../core/options.ts';
+import { Refusal } from '../../../../core/refusal.ts';
+import type { Era } from '../../../eras/greetings.ts';
+import type { Envelope } from '../../envelope.ts';
 import { startChild } from './child.ts';
 import { greet } from './handshake.ts';
 import type { Greeting } from './handshake.ts';
-import { prepareFor } from './placement.ts';
-import type { PlacedCommand } from './placement.ts';
+import { prepareFor } from '../placement.ts';
+import type { PlacedCommand } from '../placement.ts';
 import { ServerProcess } from './server-process.ts';
-import type { CommandServices } from './services.ts';
+import type { CommandServices } from '../services.ts';
 
 const FIRST_DELAY = SECOND / 8;
 /** After a crash a call waits for the new process, so that one bad call does not fail those after it. */

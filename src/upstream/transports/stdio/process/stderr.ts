@@ -1,7 +1,7 @@
 import { stripVTControlCharacters } from 'node:util';
-import { SECOND } from '../../../core/clock.ts';
+import { SECOND } from '../../../../core/clock.ts';
 import { LineReader } from './lines.ts';
-import type { CommandServices } from './services.ts';
+import type { CommandServices } from '../services.ts';
 
 const LINES_PER_WINDOW = 100;
 const WINDOW = 10 * SECOND;

@@ -1,13 +1,13 @@
-import { Sequence } from '../../../core/async/sequence.ts';
-import type { Steps } from '../../../core/async/slices.ts';
-import { perTurn } from '../../../core/async/turn.ts';
-import { joined } from '../../../core/collections/bytes.ts';
-import { describeError } from '../../../core/log.ts';
-import { addressAtEnds, Envelope } from '../envelope.ts';
+import { Sequence } from '../../../../core/async/sequence.ts';
+import type { Steps } from '../../../../core/async/slices.ts';
+import { perTurn } from '../../../../core/async/turn.ts';
+import { joined } from '../../../../core/collections/bytes.ts';
+import { describeError } from '../../../../core/log.ts';
+import { addressAtEnds, Envelope } from '../../envelope.ts';
 import { describeExit } from './child.ts';
 import type { ChildTree } from './child.ts';
 import { asLine, LineReader } from './lines.ts';
-import type { CommandServices } from './services.ts';
+import type { CommandServices } from '../services.ts';
 import { StderrLog } from './stderr.ts';
 
 /** A process that has left this much of its input unread gets no further request. */
@@ -17,7 +17,7 @@ export interface ChannelHandlers {
   maxSize(): number;
   message(message: Envelope): Steps<void>;
   /** The answer to this request came, but cannot be passed on. */
-  lost(id: number, why: string): void;
+  lost(id: string, why: string): void;
 }
 
 /** The JSON-RPC messages to and from one process. Any other line is skipped and counted. */
@@ -100,6 +100,6 @@ export class StdioChannel {
       log.warn({ upstream, child: this.#child.pid }, `a line on a command's stdout ${why}, and is skipped`);
     this.#hasSkipped = true;
     const { id, method } = addressAtEnds(head, tail);
-    if (typeof id === 'number' && method === undefined) this.#handlers.lost(id, why);
+    if (typeof id === 'string' && method === undefined) this.#handlers.lost(id, why);
   }
 }

@@ -1,14 +1,15 @@
-import type { Steps } from '../../../core/async/slices.ts';
-import { SECOND } from '../../../core/clock.ts';
-import type { Json, JsonObject } from '../../../core/json.ts';
-import { invalidAnswer, Refusal } from '../../../core/refusal.ts';
-import { META } from '../../../mcp/vocabulary.ts';
-import type { AnswerWriter } from '../answer-writer.ts';
-import { cancellationOf, encode, PROGRESS_TOKEN } from '../envelope.ts';
-import type { Envelope, MemberChange } from '../envelope.ts';
+import { randomUUID } from 'node:crypto';
+import type { Steps } from '../../../../core/async/slices.ts';
+import { SECOND } from '../../../../core/clock.ts';
+import type { Json, JsonObject } from '../../../../core/json.ts';
+import { invalidAnswer, Refusal } from '../../../../core/refusal.ts';
+import { META } from '../../../../mcp/vocabulary.ts';
+import type { AnswerWriter } from '../../answer-writer.ts';
+import { cancellationOf, encode, PROGRESS_TOKEN } from '../../envelope.ts';
+import type { Envelope, MemberChange } from '../../envelope.ts';
 import { StdioChannel } from './channel.ts';
 import type { ChildTree } from './child.ts';
-import type { CommandServices } from './services.ts';
+import type { CommandServices } from '../services.ts';
 
 /** An answer that takes longer becomes a stream, whose keep-alives stop clients and proxies from giving up. */
 const STREAM_AFTER = 5 * SECOND;
@@ -28,8 +29,9 @@ export interface PendingRequest {
 }
 
 /**
- * One running server, which many clients may share. Each request gets a new number as its id and its progress
- * token, so whatever clients choose, nothing that names a request can reach the caller of another.
+ * One running server, which many clients may share. Each request gets a new id, which is its progress token too, so
+ * nothing that names a request can reach the caller of another. The id is random: a server may print a caller's text
+ * on stdout, where it would pass for a message.
  */
 export class ServerProcess {
   readonly channel: StdioChannel;
@@ -39,7 +41,6 @@ export class ServerProcess {
   readonly #unsolicited: (message: Envelope) => Steps<void>;
   readonly #pending = new Map<Json | undefined, PendingRequest>();
   readonly #asked = new Map<Json | undefined, (answer: Envelope | undefined) => void>();
-  #lastId = 0;
 
   /** `unsolicited` gets the server's requests, and the notifications that name no request. */
   constructor(
@@ -72,7 +73,7 @@ export class ServerProcess {
   /** A request of the gateway's own. There is no answer if the process ends first. */
   ask(method: string, params: JsonObject): Promise<Envelope | undefined> {
     if (this.channel.closing) return Promise.resolve(undefined);
-    const id = ++this.#lastId;
+    const id = randomUUID();
     const { promise, resolve } = Promise.withResolvers<Envelope | undefined>();
     this.#asked.set(id, resolve);
     this.channel.write(encode({ id, method, params }));
@@ -82,7 +83,7 @@ export class ServerProcess {
   *request(request: Envelope, answer: AnswerWriter): Steps<void> {
     if (this.channel.congested) return answer.fail(CONGESTED);
     if (this.channel.closing) return answer.fail(brokeOff('was ending'));
-    const id = ++this.#lastId;
+    const id = randomUUID();
     const progressToken = request.get(...PROGRESS_TOKEN);
     const listens = request.method === 'subscriptions/listen';
     this.maxSize = answer.context.maxSize;
@@ -101,14 +102,14 @@ export class ServerProcess {
   }
 
   cancel(matches: (request: PendingRequest) => boolean): void {
-    for (const [id, request] of this.#pending) if (matches(request)) this.#cancel(Number(id));
+    for (const [id, request] of this.#pending) if (matches(request)) this.#cancel(id as string);
   }
 
   streamSlowAnswers(now: number): void {
     for (const { answer, since } of this.#pending.values()) if (now - since > STREAM_AFTER) answer.stream();
   }
 
-  #cancel(id: number): void {
+  #cancel(id: string): void {
     const request = this.#take(id);
     if (request) this.channel.write(cancellationOf(id));
     request?.answer.finish();

@@ -1,9 +1,9 @@
-import { waitAtMost } from '../../../core/async/wait.ts';
-import { SECOND } from '../../../core/clock.ts';
-import type { JsonObject } from '../../../core/json.ts';
-import { discoverParams, initializeParams, INITIALIZED, isDiscovery } from '../../eras/greetings.ts';
-import type { Era } from '../../eras/greetings.ts';
-import type { Envelope } from '../envelope.ts';
+import { waitAtMost } from '../../../../core/async/wait.ts';
+import { SECOND } from '../../../../core/clock.ts';
+import type { JsonObject } from '../../../../core/json.ts';
+import { discoverParams, initializeParams, INITIALIZED, isDiscovery } from '../../../eras/greetings.ts';
+import type { Era } from '../../../eras/greetings.ts';
+import type { Envelope } from '../../envelope.ts';
 import type { ServerProcess } from './server-process.ts';
 
 /** Some legacy servers leave a request that they do not know unanswered. */

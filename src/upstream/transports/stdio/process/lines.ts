@@ -1,4 +1,4 @@
-import { joined } from '../../../core/collections/bytes.ts';
+import { joined } from '../../../../core/collections/bytes.ts';
 
 const LF = 0x0a;
 const CR = 0x0d;
@@ -69,8 +69,7 @@ export class LineReader {
 /** A JSON text as one line. JSON has raw line breaks only between tokens, where a space means the same. */
 export function asLine(json: Buffer): Buffer {
   const line = Buffer.concat([json, NEWLINE]);
-  for (const lineBreak of [LF, CR]) {
-    for (let at = json.indexOf(lineBreak); at !== -1; at = json.indexOf(lineBreak, at + 1)) line[at] = SPACE;
-  }
+  if (!json.includes(LF) && !json.includes(CR)) return line;
+  for (let at = 0; at < json.length; at++) if (line[at] === LF || line[at] === CR) line[at] = SPACE;
   return line;
 }
