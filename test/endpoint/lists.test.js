@@ -168,3 +168,35 @@ test("a member's list_changed and a reload both reach the client, and the next l
   await expect.poll(() => stream.messages.slice(1)).toContainEqual(changed);
   expect(namesIn(await bob.ask('tools/list'))).toEqual(['a_read', 'new_read']);
 });
+
+test('one subscriptions/listen follows each resource on its own member, under one acknowledgement', async () => {
+  const { bob, a, b } = await startPair();
+  for (const member of [a, b]) {
+    member.on['server/discover'] = ({ result }) =>
+      result({ supportedVersions: ['2026-07-28'], capabilities: {} });
+    member.on['subscriptions/listen'] = (exchange) =>
+      exchange
+        .stream()
+        .event(
+          notification('notifications/subscriptions/acknowledged', {
+            notifications: exchange.message.params.notifications,
+          }),
+        );
+  }
+  const listen = (...resourceSubscriptions) =>
+    bob.openStateless('subscriptions/listen', { notifications: { resourceSubscriptions } });
+  expect((await listen('a://1', 'c://1')).status).toBe(403);
+  expect(a.received).toEqual([]);
+
+  const stream = await listen('a://1', 'b://2');
+  const updated = notification('notifications/resources/updated', { uri: 'b://2' });
+  b.last.event(updated);
+  await expect.poll(() => stream.messages.slice(1)).toEqual([updated]);
+  expect(stream.messages[0].params.notifications.resourceSubscriptions.sort()).toEqual(['a://1', 'b://2']);
+  expect([a, b].map(({ last }) => last.message.params.notifications)).toEqual([
+    { resourceSubscriptions: ['a://1'] },
+    { resourceSubscriptions: ['b://2'] },
+  ]);
+  stream.hangUp();
+  await expect.poll(() => a.last.closed && b.last.closed).toBe(true);
+});

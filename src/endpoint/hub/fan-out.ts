@@ -33,11 +33,12 @@ export function sendToMember(
   { route, context, gate }: MemberCaller,
   message: JsonObject | 'GET' | 'DELETE',
   onMessage: (bytes: Buffer) => void = () => {},
+  authorization = context.incoming.headers.authorization,
 ): MemberReply {
   const { incoming, endpoint, session } = context;
   const hasBody = typeof message === 'object';
   const headers = {
-    authorization: incoming.headers.authorization,
+    authorization,
     accept: 'application/json, text/event-stream',
     'mcp-protocol-version': incoming.headers['mcp-protocol-version'],
     'mcp-method': hasBody && isStateless(context) ? (message.method as string) : undefined,

@@ -88,11 +88,16 @@ export class MergedStream implements RelayHandle {
     if (anew) this.#members.delete(name);
     const stream = this.#members.getOrInsert(name, { reply: undefined, backoff: 0, dueAt: 0 });
     if (this.#cleanUp.disposed || stream.reply || monotonic() < stream.dueAt) return undefined;
-    const reply = (stream.reply = sendToMember(member, message, (bytes) => {
-      this.#queued += bytes.length;
-      if (this.#queued > member.context.settings.limits.answerSize) reply.drop();
-      this.#sequence.add(bytes.length, this.#relay(name, bytes));
-    }));
+    const reply = (stream.reply = sendToMember(
+      member,
+      message,
+      (bytes) => {
+        this.#queued += bytes.length;
+        if (this.#queued > member.context.settings.limits.answerSize) reply.drop();
+        this.#sequence.add(bytes.length, this.#relay(name, bytes));
+      },
+      this.#hub.request.authorization,
+    ));
     reply.onClose(() => {
       stream.reply = undefined;
       stream.backoff = reply.streaming ? 0 : Math.min(2 * stream.backoff + TICK, MINUTE);

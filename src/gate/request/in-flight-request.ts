@@ -101,6 +101,11 @@ export class InFlightRequest {
     return settings !== this.#services.settings() || pins !== this.#context.route.pins?.version;
   }
 
+  /** The `Authorization` that it was last checked with, which for a stream may be a later one than it came with. */
+  get authorization(): string | undefined {
+    return this.#renewed ?? this.#context.incoming.headers.authorization;
+  }
+
   /** Only the gate finishes a request that has not been forwarded, so until it does, this is exact. */
   get wasForwarded(): boolean {
     return 'relay' in this.#state || this.#state.is === 'finished';
