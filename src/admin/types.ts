@@ -13,6 +13,7 @@ import type { Mark } from '../supervision/marks/marks.ts';
 import type { UpstreamTraffic } from '../telemetry/upstream-figures.ts';
 import type { DriftedDefinition } from '../upstream/pinning/pins.ts';
 
+export type { ObservedCalls } from '../supervision/activity/observations.ts';
 export type { Grant } from '../authorization/grants/grant.ts';
 export type { ChartPoint } from '../supervision/activity/chart.ts';
 export type { DecisionChart, DecisionPage, RecentDecision } from '../supervision/activity/decisions.ts';

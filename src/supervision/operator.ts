@@ -18,6 +18,7 @@ import { stopName } from './controls/controls.ts';
 import type { Control, Controls } from './controls/controls.ts';
 import type { Decider } from './approvals/deciders.ts';
 import type { DecisionChart, DecisionPage, DecisionQuery, Decisions } from './activity/decisions.ts';
+import type { Observations, ObservedCalls } from './activity/observations.ts';
 import type { ApprovalStatus, Inbox, PendingApproval, Ruling, RulingOutcome } from './approvals/inbox.ts';
 import type { Mark, Marks } from './marks/marks.ts';
 import { pageSize, put } from './records.ts';
@@ -41,6 +42,7 @@ interface OperatorParts {
   readonly controls: Controls;
   readonly marks: Marks;
   readonly decisions: Decisions;
+  readonly observations: Observations;
   readonly callers: Callers;
   readonly running: RunningCalls;
   readonly inbox: Inbox;
@@ -226,6 +228,10 @@ export class Operator {
 
   chart(minutes = 60, query: DecisionQuery = {}): Promise<DecisionChart | Refusal> {
     return this.#parts.decisions.chart(minutes, query).catch(this.#context.fault);
+  }
+
+  listObserved(query: PageQuery = {}): Promise<Page<ObservedCalls> | Refusal> {
+    return this.#parts.observations.list(query).catch(this.#context.fault);
   }
 
   listApprovals(viewer: Principal, query: PageQuery = {}): Promise<Page<PendingApproval> | Refusal> {

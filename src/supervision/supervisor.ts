@@ -12,6 +12,7 @@ import { Deciders } from './approvals/deciders.ts';
 import { Callers } from './activity/callers.ts';
 import { RunningCalls } from './activity/running.ts';
 import { Decisions } from './activity/decisions.ts';
+import { Observations } from './activity/observations.ts';
 import { shedHistory } from './activity/shed.ts';
 import { Holds } from './approvals/holds.ts';
 import { Inbox } from './approvals/inbox.ts';
@@ -57,6 +58,7 @@ export class Supervisor implements Supervision {
   readonly #marks: Marks;
   readonly #controls: Controls;
   readonly #decisions: Decisions;
+  readonly #observations: Observations;
   readonly #callers: Callers;
   readonly #running: RunningCalls;
   readonly #approvals: ApprovalRecords;
@@ -81,6 +83,7 @@ export class Supervisor implements Supervision {
     const callers = (this.#callers = new Callers(context));
     const running = (this.#running = new RunningCalls(context));
     const decisions = (this.#decisions = new Decisions(context, callers));
+    const observations = (this.#observations = new Observations(context));
     const approvals = (this.#approvals = new ApprovalRecords(context, (event, approval) => {
       context.meter.approval(event);
       this.#webhook.notify(event, approval);
@@ -98,6 +101,7 @@ export class Supervisor implements Supervision {
       controls,
       marks,
       decisions,
+      observations,
       callers,
       running,
       inbox: new Inbox(context, approvals, deciders),
@@ -110,7 +114,10 @@ export class Supervisor implements Supervision {
       poll: new Repeater(POLL_MS, () => controls.refresh().finally(() => this.#waiters.wake()), fault),
       flush: new Repeater(
         SECOND,
-        () => Promise.all([callers, decisions, running, this.#runs].map((each) => each.flush().catch(fault))),
+        () =>
+          Promise.all(
+            [callers, decisions, observations, running, this.#runs].map((each) => each.flush().catch(fault)),
+          ),
         fault,
       ),
       sweep: new Repeater(SECOND, () => approvals.sweep((entry) => this.#report(entry)), fault),
@@ -219,6 +226,8 @@ export class Supervisor implements Supervision {
     if (this.#context.consoleUrl) this.#running.end(entry.callId);
     const call = summariseCall(entry, outcome, this.#context.clock());
     this.#decisions.record(entry, call);
+    const { wouldRefuse } = entry;
+    if (wouldRefuse && this.#context.consoleUrl) this.#observations.record(entry, wouldRefuse);
     if (entry.run !== undefined) this.#runs.recordCall(entry.run, call, entry.count ?? 1);
   }
 

@@ -12,6 +12,10 @@ const on = (proxy, workload = load.small, more) => ({ proxy, workload, ...more }
 const plain = gatehouse();
 const withoutSync = gatehouse({ configure: unsynced });
 
+const scanning = gatehouse({
+  configure: (config) => ({ ...config, guards: [{ scan: [{ find: ['secrets', 'cards'] }] }] }),
+});
+
 const sizes = {
   'args-64kb': load.largeArguments(64 * KB),
   'args-640kb': load.largeArguments(640 * KB),
@@ -89,6 +93,24 @@ export const scenarios = {
       redis: on(gatehouse({ configure: supervised, redis: true })),
     },
     targets: ['sqlite', 'redis'].map((name) => throughput(name, 'plain', { atLeast: 0.75 })),
+  },
+  scan: {
+    title: 'results scanned for secrets and cards',
+    contenders: { plain: on(plain), scanned: on(scanning) },
+    targets: [throughput('scanned', 'plain', { atLeast: 0.85 })],
+  },
+  'scan-large': {
+    title: 'the same for results of 1 MB',
+    connections: 4,
+    contenders: { plain: on(plain, sizes['result-1mb']), scanned: on(scanning, sizes['result-1mb']) },
+    targets: [
+      {
+        label: 'CPU ms per MB scanned',
+        needs: ['scanned', 'plain'],
+        read: (scanned, unscanned) => (scanned.cpuMicroseconds - unscanned.cpuMicroseconds) / 1000,
+        goal: { below: 3 },
+      },
+    ],
   },
   'large-policy': {
     title: '10,000 rules and 5,000 capabilities',

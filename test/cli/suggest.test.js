@@ -35,6 +35,8 @@ describe('gatehouse suggest', () => {
     ]);
 
     await gateway.reload({ guards });
+    expect(reasonOf(await gateway.alice.call('delete_case', { id: 1 }))).toBeUndefined();
+    await gateway.reload({ guards: guards.map((guard) => ({ ...guard, mode: 'enforce' })) });
     expect(reasonOf(await gateway.alice.call('delete_case', { id: 1 }))).toBe('tool_denied');
     expect(reasonOf(await gateway.alice.call('list_cases', {}))).toBeUndefined();
     expect(reasonOf(await gateway.alice.read('case://1'))).toBe('tool_denied');

@@ -2,6 +2,7 @@
 import { expect, test, vi } from 'vitest';
 import { loadConfig } from '../../src/config/load.ts';
 import { controlOptions } from '../../src/policy/options.ts';
+import { startWithAdmin } from '../support/admin.js';
 import { reasonOf } from '../support/caller.js';
 import { startGateway } from '../support/gateway.js';
 import { TOKEN } from './samples.js';
@@ -43,6 +44,32 @@ test('an observing guard sets no mark, and its budget starts afresh once it is e
   ]);
   await reload({ ...trial({ ...guard, mode: 'enforce' }), cases });
   expect(reasonOf(await bob.call('post'))).toBeUndefined();
+});
+
+test('operators see what an observing guard would have refused, by caller and tool', async () => {
+  const { alice, bob, admin } = await startWithAdmin(trial({ denyTools: 'list_*' }));
+  for (const caller of [alice, bob, bob]) await caller.call('list_cases');
+  const rows = async () =>
+    (await admin.vera.items('/observed'))
+      .map(({ sub, capability, reason, count }) => `${sub} ${capability} ${reason} ${count}`)
+      .toSorted();
+  await expect
+    .poll(rows, { timeout: 5000 })
+    .toEqual(['alice list_cases tool_denied 1', 'bob list_cases tool_denied 2']);
+  expect((await admin.bob.get('/observed')).status).toBe(403);
+});
+
+test("a control's scan holds at once", async () => {
+  const { bob, admin } = await startWithAdmin({}, { answer });
+  await admin.otto.control('leak', { scan: [{ find: 'secrets' }] });
+  await expect.poll(async () => (await bob.call('list_cases')).text).toContain('[redacted:secrets:');
+});
+
+test('a held call is told the link at which an approver can decide it', async () => {
+  const changes = { guards: [{ requireApproval: 'list_cases' }], approvals: { wait: '0s' } };
+  const { bob, admin, config } = await startWithAdmin(changes);
+  const { text } = await bob.call('list_cases');
+  expect(text).toContain(`${config.publicUrl}/admin#/approvals/${(await admin.lena.held()).id}`);
 });
 
 test('a control cannot observe', () => {

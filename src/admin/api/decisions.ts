@@ -1,5 +1,5 @@
 import type { AdminServices } from '../services.ts';
-import { chartQuery, decisionsQuery } from './requests.ts';
+import { chartQuery, decisionsQuery, pageQuery } from './requests.ts';
 import { endpoint } from './route.ts';
 import type { AdminRoute } from './route.ts';
 
@@ -17,5 +17,12 @@ export const decisionEndpoints = ({ operator }: AdminServices): AdminRoute[] => 
     needs: 'view',
     query: chartQuery,
     answer: ({ query: { minutes, ...filters } }) => operator.chart(minutes, filters),
+  }),
+  endpoint({
+    method: 'GET',
+    path: '/observed',
+    needs: 'view',
+    query: pageQuery,
+    answer: ({ query }) => operator.listObserved(query),
   }),
 ];

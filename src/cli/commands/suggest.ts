@@ -46,6 +46,7 @@ async function suggest(given: string[], options: SuggestOptions): Promise<void> 
   print(
     [
       `# From ${plural(records, 'audit record')}. Review these guards, then ${advice}.`,
+      '# They only observe. Once the console shows nothing that they would wrongly refuse, remove each mode.',
       ...guardsText(report),
     ].join('\n'),
   );

@@ -74,6 +74,9 @@ guards:
     budgets:
       - { calls: 500, per: session }
       - { calls: 2000, per: 1h } # for each person, across sessions
+  - name: secrets
+    scan: # well-known tokens and private keys never reach the model; add cards for card numbers
+      - { find: [secrets], in: results, then: redact }
 
 upstreams:
 ${indented(upstreamLines(answers, proposal, '/mcp')).join('\n')}
@@ -187,8 +190,8 @@ function entriesOf(kind: Kind, { entries, leftOut }: Proposal): string[] {
   const lines = entries
     .filter((entry) => entry.kind === kind)
     .map(
-      ({ key, permission, description }) =>
-        `  ${scalar(key)}: ${literal(permission)}${description ? ` # ${excerpt(description)}` : ''}`,
+      ({ key, permission, audit, description }) =>
+        `  ${scalar(key)}: ${audit ? `{ permission: ${literal(permission)}, audit: ${literal(audit)} }` : literal(permission)}${description ? ` # ${excerpt(description)}` : ''}`,
     );
   const notes = leftOut
     .filter(({ capability }) => capability.kind === kind)

@@ -1,6 +1,6 @@
 import { compareText } from '../../config/lock-write.ts';
 import type { Capability, Kind } from '../../core/capability.ts';
-import { valueAt } from '../../core/json.ts';
+import { isObject, valueAt } from '../../core/json.ts';
 import type { JsonObject } from '../../core/json.ts';
 import { appViews } from '../../mcp/apps.ts';
 import { SkillIndex } from '../../mcp/skills.ts';
@@ -13,6 +13,7 @@ interface ProposedEntry {
   readonly kind: Kind;
   readonly key: string;
   readonly permission: string;
+  readonly audit: string | undefined;
   readonly description: string | undefined;
 }
 
@@ -64,13 +65,26 @@ export function propose(upstream: string, { definitions, ambiguous }: Snapshot):
       // Two templates or variants can come to one key. The stricter permission, which a reader lacks, then wins.
       const identity = keyOf({ kind, name: key });
       if (!entries.has(identity) || !READING.test(permission))
-        entries.set(identity, { kind, key, permission, description });
+        entries.set(identity, { kind, key, permission, audit: auditNameOf(definition), description });
     }
   }
   const editor = [...new Set([...entries.values()].map(({ permission }) => permission))].sort();
   const reader = editor.filter((permission) => READING.test(permission) && !writing.has(permission));
   const sorted = [...entries.values()].sort((a, b) => compareText(a.key, b.key));
   return { entries: sorted, leftOut: [...leftOut.values()], views, roles: { reader, editor } };
+}
+
+const PATH_ARGUMENT = /^(file_?)?path$/i;
+const ID_ARGUMENT = /^(?:([a-z][a-zA-Z]{0,30})(?:_id|Id)|id)$/;
+
+/** Names what a tool touches by its path or its id, if it requires one. */
+function auditNameOf({ inputSchema }: JsonObject): string | undefined {
+  const required = isObject(inputSchema) && Array.isArray(inputSchema.required) ? inputSchema.required : [];
+  const names = required.filter((name) => typeof name === 'string');
+  const path = names.find((name) => PATH_ARGUMENT.test(name));
+  if (path) return `path:{${path}}`;
+  const [id, noun = 'id'] = names.map((name) => ID_ARGUMENT.exec(name)).find(Boolean) ?? [];
+  return id && `${noun}:{${id}}`;
 }
 
 export function declaredPermission(definition: JsonObject): string | undefined {

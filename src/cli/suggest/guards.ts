@@ -54,6 +54,7 @@ export function suggestGuards({ clients, skipped }: TrailUsage, headroom: number
       return {
         guard: {
           name: freeName(client.slice(0, MAX_NAME).trim().toWellFormed(), names),
+          mode: 'observe',
           match: { client },
           ...allowListsFor(used.filter(isExact), policy),
           budgets: [...budget(runs, 'session'), ...budget(hours, '1h')],
@@ -96,6 +97,7 @@ export function guardsText({ suggestions, notes }: Suggestions): string[] {
         `  # It also used ${JSON.stringify(label)}, which no pattern names exactly, so this guard takes it away.`,
     ),
     `  - name: ${quoted(guard.name)}`,
+    `    mode: ${guard.mode}`,
     `    match: { client: [${quoted(guard.match.client)}] }`,
     ...KINDS.map((kind) => LIST_KEYS[kind].allow).flatMap((key) => [
       `    ${key}:${guard[key].length > 0 ? '' : ' []'}`,

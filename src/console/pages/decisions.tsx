@@ -9,6 +9,7 @@ import { CallCells, List } from '../parts/table.tsx';
 import { Person, Text } from '../parts/text.tsx';
 import { dayAndTime } from '../words.ts';
 import { explainCall } from './access/explain.tsx';
+import { Observed } from './observed.tsx';
 
 const VERDICTS = { '': 'All', allowed: 'Allowed', held: 'Held', refused: 'Refused' };
 const RANGES = { '': '1 hour', '6h': '6 hours', '24h': '24 hours' };
@@ -38,6 +39,7 @@ export function DecisionsPage({ me }: { me: Me }) {
           <Loaded live={chart}>{(data) => <Chart {...data} />}</Loaded>
         </section>
       )}
+      {me.may.view && <Observed />}
       <div class="filters">
         <Field label="Search" draft={search} hint="Capability, caller, client or reason" />
         {me.upstreams.length > 1 && (

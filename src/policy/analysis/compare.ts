@@ -1,4 +1,5 @@
 import { capabilityLabel } from '../../core/capability.ts';
+import { isoTime } from '../../core/clock.ts';
 import type { Path } from '../../core/problem.ts';
 import type { Guard } from '../compile/guard.ts';
 import type { MatchOptions, RuleOptions } from '../options.ts';
@@ -111,7 +112,10 @@ function* compareRules(versions: Pair<Version>, roleAccess: Pair<RoleAccess>): I
     const rules = both(byMatch, (each) => each.get(name) ?? []);
     const change = settingsChange(
       both(rules, (each) =>
-        each.flatMap(({ rule: { role } }) => role?.map((one) => `role: ${one}`) ?? 'deny: true'),
+        each.flatMap(
+          ({ rule: { role, until } }) =>
+            role?.map((one) => `role: ${one}${until ? `, until ${isoTime(until)}` : ''}`) ?? 'deny: true',
+        ),
       ),
     );
     if (!differs(change)) continue;
@@ -167,7 +171,8 @@ function* compareGuards(
 ): Iterable<PolicyChange> {
   const byMatch = both(policies, ({ guards }) => Map.groupBy(guards, ({ match }) => describeMatch(match)));
   const declared = targets.filter((target) => roleAccess.every((access) => access.requirementOf(target)));
-  const removes = ({ coversUpstream, filters }: Guard, target: Target) => {
+  const removes = ({ coversUpstream, filters, observes }: Guard, target: Target) => {
+    if (observes) return false;
     const requirement = roleAccess[1].requirementOf(target);
     return (
       requirement && coversUpstream(target.upstream) && filters[target.capability.kind].removedBy(requirement)

@@ -36,8 +36,8 @@ export function* reviewGuards(
 function* reviewTools({ options, path, conditions }: Guard, tools: OfferedNames): Iterable<Problem> {
   for (const key of ['allowTools', 'denyTools', 'requireApproval'] as const)
     yield* tools.check(options[key], path, key);
-  for (const key of ['conditions', 'budgets'] as const)
-    for (const [index, each] of options[key].entries())
+  for (const key of ['conditions', 'budgets', 'scan'] as const)
+    for (const [index, each] of (options[key] ?? []).entries())
       yield* tools.check(each.tools, [...path, key, index], 'tools');
   for (const [index, { when, path: at }] of conditions.entries()) {
     const offers = (options.conditions[index]?.tools ?? ['*']).flatMap((pattern) => tools.matching(pattern));

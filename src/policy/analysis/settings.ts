@@ -36,6 +36,7 @@ export function entrySettings(entry: CapabilityRule): Setting[] {
     scopes: ifAny(entry.scopes),
     allowArgs: entry.allowArgs && list(entry.allowArgs),
     when: entry.when?.source,
+    message: entry.message,
     refuseAfter: ifAny(entry.refuseAfter),
     marks: ifAny(entry.marks),
     approval: typeof approval === 'object' ? approval.source : approval ? 'true' : undefined,
@@ -61,6 +62,7 @@ export function guardSettings(guard: Guard, on?: { kind: Kind; spellings: Spelli
     return [key, names && (key.startsWith('allow') ? list(names) : ifAny(names))] as const;
   });
   const settings = settingsAt(path, {
+    mode: guard.observes ? 'observe' : undefined,
     ...Object.fromEntries(lists),
     requireApproval: approves ? ifAny(options.requireApproval) : undefined,
     approvers: approves ? options.approvers && list(options.approvers) : undefined,
@@ -72,6 +74,12 @@ export function guardSettings(guard: Guard, on?: { kind: Kind; spellings: Spelli
   for (const counted of on ? budgetsOn(guard, on.kind, on.spellings) : guard.budgets) {
     const at = [...path, 'budgets', guard.budgets.indexOf(counted)];
     settings.push({ path: at, key: 'budget', value: describeBudget(counted.budget) });
+  }
+  for (const [index, { finders, in: where, action, tools, marks, path: at }] of guard.scans.entries()) {
+    const what = `${action} ${list(finders.map(({ kind }) => kind))} in ${where}`;
+    const value =
+      what + onTools(options.scan?.[index]?.tools) + (marks.length > 0 ? `, marks ${list(marks)}` : '');
+    if (!tools || covers(tools)) settings.push({ path: at, key: 'scan', value });
   }
   return settings.map((setting) => ({ ...setting, guard: guard.name }));
 }

@@ -1,5 +1,6 @@
 import { capabilityLabel } from '../../core/capability.ts';
 import type { Capability } from '../../core/capability.ts';
+import type { Findings } from '../../core/findings.ts';
 import type { JsonObject } from '../../core/json.ts';
 import type { Identity, Principal } from '../../core/principal.ts';
 import type { Path } from '../../core/problem.ts';
@@ -9,8 +10,11 @@ import { Access } from './access.ts';
 import { authorize } from './authorize.ts';
 import type { PinCheck } from './authorize.ts';
 import { evaluate } from './evaluate.ts';
+import type { AuthorizedCall } from './evaluate.ts';
 import type { Policy } from '../policy.ts';
 import type { Requirement } from '../compile/capability-table.ts';
+import { explainResult, scanQuestion, watchQuestion } from './explain-scan.ts';
+import type { ResultExplanation } from './explain-scan.ts';
 import type { Obligations } from './obligations.ts';
 
 export interface Question {
@@ -18,11 +22,13 @@ export interface Question {
   readonly capability: Capability;
   readonly args: JsonObject;
   readonly marks: ReadonlySet<string>;
+  /** A sample of what the server might answer. */
+  readonly result?: JsonObject | undefined;
   /** Absent unless the upstream is pinned. */
   readonly pins?: PinCheck | undefined;
 }
 
-export interface CallExplanation {
+export interface CallExplanation extends Findings {
   readonly upstream: string;
   readonly capability: string;
   readonly listed: boolean;
@@ -36,6 +42,7 @@ export interface CallExplanation {
   /** The entries that the capability must satisfy. */
   readonly entries: readonly { readonly path: Path; readonly permission: string; readonly held: boolean }[];
   readonly terms?: Obligations;
+  readonly result?: ResultExplanation | undefined;
 }
 
 export interface Explanation {
@@ -77,10 +84,11 @@ function answer(policy: Policy, identity: Identity, question: Question): CallExp
   const known =
     permitted instanceof Refusal ? access.tables[capability.kind].requirementOf(capability) : permitted;
   const requirements = authorize(access, [capability], pins);
-  const verdict =
+  const call =
     requirements instanceof Refusal
       ? requirements
-      : evaluate({ access, capability, requirement: requirements[0], args }, marks);
+      : { access, capability, requirement: requirements[0], args };
+  const verdict = call instanceof Refusal ? call : decide(call, marks);
   const isPinned = ['pinned', 'unchecked'].includes(pins?.statusOf(capability) ?? 'pinned');
   const facts = {
     upstream,
@@ -93,7 +101,13 @@ function answer(policy: Policy, identity: Identity, question: Question): CallExp
     })),
   };
   if (!(verdict instanceof Refusal))
-    return { ...facts, outcome: verdict.approvers.length > 0 ? 'held' : 'allowed', terms: verdict };
+    return {
+      ...facts,
+      outcome: verdict.approvers.length > 0 ? 'held' : 'allowed',
+      terms: verdict,
+      ...verdict.findings,
+      ...(question.result && { result: explainResult(access, capability, question.result) }),
+    };
   const { reason, message, particulars } = verdict;
   return {
     ...facts,
@@ -102,7 +116,14 @@ function answer(policy: Policy, identity: Identity, question: Question): CallExp
     message,
     detail: particulars.detail,
     source: particulars.source,
+    ...particulars.findings,
   };
+}
+
+function decide(call: AuthorizedCall, marks: ReadonlySet<string>): Obligations | Refusal {
+  const evaluated = evaluate(call, marks);
+  const scanned = evaluated instanceof Refusal ? evaluated : scanQuestion(call, evaluated);
+  return scanned instanceof Refusal ? scanned : watchQuestion(call, marks, scanned);
 }
 
 /** The entries whose `approval` holds this call. Each is evaluated alone. */

@@ -11,6 +11,7 @@ import { toStartChain } from './retry-chains.ts';
 import type { Charge, SupervisedCall } from '../supervision.ts';
 import type { Stored } from '../records.ts';
 import type { Quotas } from '../budgets/quotas.ts';
+import { approvalUrl } from './notices.ts';
 import type { Waiter } from './waiters.ts';
 
 /** A timer can fire just before the clock agrees, and a wait as long as the timeout must end in expiry. */
@@ -20,6 +21,11 @@ const PENDING = new Refusal(
   'approval_pending',
   'this call has not run because it waits for a person to approve it; repeat it with exactly the same arguments to get the result.',
 );
+/** The link carries no authority: whoever opens it signs in, and must be an approver. */
+const pendingAt = (url: string | undefined) =>
+  url
+    ? new Refusal(PENDING.reason, `${PENDING.message} An approver can decide it at ${url}`, { data: { url } })
+    : PENDING;
 const EXPIRED = new Refusal(
   'approval_expired',
   'nobody approved this call in time, so it was not run; ask the user before you try it again.',
@@ -128,7 +134,7 @@ export class Holds {
         case 'pending':
           if (timeLeft <= (waiter.timedOut ? TIMER_SLACK_MS : 0))
             await this.#approvals.end(stored, 'expired');
-          else if (waiter.timedOut) return PENDING;
+          else if (waiter.timedOut) return pendingAt(approvalUrl(this.#context.consoleUrl, id));
           else await waiter.sleep();
       }
     }

@@ -25,7 +25,7 @@ export function noticeOf(
     principal,
     expiresAt: event === 'opened' ? new Date(expiresAt).toISOString() : undefined,
     decidedBy: decider && actorOf(decider),
-    url: consoleUrl && `${consoleUrl}#/approvals/${id}`,
+    url: approvalUrl(consoleUrl, id),
   };
 }
 
@@ -55,3 +55,7 @@ function literal(text: string): string {
   const visible = text.slice(0, 120).replaceAll(/[`\p{C}\p{Zl}\p{Zp}]/gu, '\uFFFD');
   return `\`${visible.replaceAll('&', '&amp;').replaceAll('<', '&lt;').replaceAll('>', '&gt;')}\``;
 }
+
+/** An approval's page in the console. */
+export const approvalUrl = (consoleUrl: string | undefined, id: string) =>
+  consoleUrl && `${consoleUrl}#/approvals/${id}`;
