@@ -39,3 +39,25 @@ export async function startConsole(changes, options) {
 export const button = (scope, name) => scope.getByRole('button', { name, exact: true });
 export const link = (scope, name) => scope.getByRole('link', { name });
 export const seen = (scope, text) => scope.getByText(text).first().waitFor();
+export const gone = (scope, text) => scope.getByText(text).first().waitFor({ state: 'detached' });
+export const visit = (page, place) => page.goto(page.url().replace(/#.*/, `#/${place}`));
+
+/** Has the page ask again now, as it does when its tab is shown. */
+export const poll = (page) => page.evaluate("document.dispatchEvent(new Event('visibilitychange'))");
+
+export async function press(page, ...names) {
+  for (const name of names) await button(page, name).click();
+}
+
+export async function signIn(page, login) {
+  await page.getByRole('button', { name: 'Sign in with' }).click();
+  await page.getByLabel('Account').fill(login);
+  await button(page, 'Sign in').click();
+  await button(page, 'Sign out').waitFor();
+  return page;
+}
+
+/** Deleting needs approval. */
+export const HOLDING = {
+  tools: { 'list_*': 'cases:read', update_case: 'cases:write', 'delete_*': { permission: 'cases:write', approval: true } },
+};

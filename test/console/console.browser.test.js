@@ -3,7 +3,7 @@ import { startDrifted } from '../admin/drifted.js';
 import { reasonOf } from '../support/caller.js';
 import { connect, SDK_1 } from '../support/clients.js';
 import { PEOPLE } from '../support/gateway.js';
-import { button, link, seen, startConsole, useBrowser } from './browser.js';
+import { button, link, seen, signIn as signInOn, startConsole, useBrowser } from './browser.js';
 import { reachable, startWithProvider } from './provider.js';
 
 const open = useBrowser();
@@ -12,14 +12,7 @@ const cases = {
 };
 const PHONE = { viewport: { width: 360, height: 740 }, isMobile: true, hasTouch: true };
 
-async function signIn(gateway, login, place = '') {
-  const page = await open(`${gateway.url}/admin${place}`);
-  await page.getByRole('button', { name: 'Sign in with' }).click();
-  await page.getByLabel('Account').fill(login);
-  await button(page, 'Sign in').click();
-  await button(page, 'Sign out').waitFor();
-  return page;
-}
+const signIn = async (gateway, login, place = '') => signInOn(await open(`${gateway.url}/admin${place}`), login);
 
 describe('with the official client and a real provider', () => {
   test("an approver follows a webhook's link, signs in, reads and approves", async () => {
