@@ -45,12 +45,12 @@ export function identityFrom(claims: JsonObject, config: Config): Identity | Unu
 }
 
 /** Who calls with the key of this name. One that the gate would refuse has no identity. */
-export function identityOfKey(name: string, { keys = {} }: Config): Identity | Unusable {
+export function identityOfKey(name: string, { keys = {} }: Config, now = Date.now()): Identity | Unusable {
   // The message for an unknown name would repeat the key.
   if (resemblesKey(name)) return new Unusable(['sub'], 'this looks like a key', "Give the key's name.");
   const [unknown] = new KnownNames('key', Object.keys(keys)).check([name], []);
   if (unknown) return new Unusable(['sub'], unknown.message, unknown.fix);
-  const hasExpired = Date.now() >= (keys[name]?.until ?? Infinity);
+  const hasExpired = now >= (keys[name]?.until ?? Infinity);
   return hasExpired
     ? new Unusable(['sub'], `the key ${name} has expired, so it gets invalid_token`)
     : keyIdentity(name);

@@ -29,7 +29,7 @@ export class PolicyArchive {
     await mkdir(this.#folder, { recursive: true, mode: 0o700 });
     for (const [digest, text] of this.#unsaved) {
       if ((await this.read(digest)) === undefined) {
-        const path = this.#pathOf(digest);
+        const path = this.pathOf(digest);
         await writeFile(`${path}.new`, text, { mode: 0o600, flush: true });
         await rename(`${path}.new`, path);
         syncFolder(this.#folder);
@@ -40,11 +40,11 @@ export class PolicyArchive {
 
   /** Undefined if the file cannot be read, or no longer has its digest. */
   async read(digest: string): Promise<string | undefined> {
-    const text = await readFile(this.#pathOf(digest), 'utf8').catch(() => '');
+    const text = await readFile(this.pathOf(digest), 'utf8').catch(() => '');
     return digestOf(text) === digest ? text : undefined;
   }
 
-  #pathOf(digest: string): string {
+  pathOf(digest: string): string {
     return join(this.#folder, `${digest}.json`);
   }
 }

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { reasonOf, rpc } from '../support/caller.js';
 import { PEOPLE } from '../support/gateway.js';
+import { startIssuer } from '../support/issuer.js';
 import { scratchFolder } from '../support/servers.js';
 import { answerPlainly, startUpstream } from '../support/upstream.js';
 import { button, gone, HOLDING, link, poll, press, seen, startConsole, useBrowser, visit } from './browser.js';
@@ -100,7 +101,8 @@ test('Roles counts patterns, guards and controls', async () => {
 
 test("Explain gives the gate's own answer for a known caller, and names what it did not check", async () => {
   const [secret, file] = ['a-secret-of-the-upstream', join(scratchFolder(), 'callers.yaml')];
-  writeFileSync(file, `alice@acme.test: ${secret}\n`);
+  const issuer = await startIssuer();
+  writeFileSync(file, JSON.stringify({ [issuer.url]: { sub: { alice: secret } } }));
   const tools = {
     'list_*': 'cases:read',
     read_mail: { permission: 'cases:read', marks: ['private'] },
@@ -109,7 +111,7 @@ test("Explain gives the gate's own answer for a known caller, and names what it 
   const guards = [{ budgets: [{ calls: 1, per: '365d', tools: ['list_once'] }] }];
   const answer = (exchange) =>
     exchange.message?.method === 'tools/call' ? exchange.result({ content: [{ type: 'text', text: secret }] }) : answerPlainly(exchange);
-  const gateway = await startConsole({ cases: { tools, auth: { perCaller: { file } } }, guards }, { answer });
+  const gateway = await startConsole({ cases: { tools, auth: { perCaller: { file } } }, guards }, { answer, issuer });
   const alice = await gateway.as({ ...PEOPLE.alice, groups: ['qa'] });
   const marker = (await alice.call('read_mail')).json.result.content[0].text;
   await Promise.all([alice.call('list_once'), gateway.bob.call('list_cases')]);

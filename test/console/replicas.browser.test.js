@@ -28,7 +28,7 @@ async function startReplicas() {
   await once(proxy.listen(0, '127.0.0.1'), 'listening');
   atEnd(() => proxy.close().closeAllConnections());
   const publicUrl = `https://127.0.0.1:${proxy.address().port}`;
-  const config = { publicUrl, cases: HOLDING, secret: randomBytes(32).toString('hex'), store: { url: redis.url } };
+  const config = { publicUrl, cases: HOLDING, secret: randomBytes(32).toString('hex'), store: { redis: redis.url } };
   const one = await startWithAdmin(config);
   replicas.push(one, await startWithAdmin(config, { issuer: one.issuer, upstream: one.upstream }));
   return replicas;

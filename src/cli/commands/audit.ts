@@ -8,6 +8,7 @@ import { keyringOf } from '../../config/secret.ts';
 import { auditPaths, cannotRead } from '../audit-paths.ts';
 import { defineCommand } from '../command.ts';
 import type { CommonOptions } from '../command.ts';
+import { registerSearch } from '../search/command.ts';
 import { EXIT, plural, print, printJson, showProgress } from '../terminal.ts';
 
 interface VerifyFlags extends CommonOptions {
@@ -17,7 +18,9 @@ interface VerifyFlags extends CommonOptions {
 }
 
 export function register(program: Command): void {
-  defineCommand(program.command('audit').description('work with the audit trail'), {
+  const audit = program.command('audit').description('work with the audit trail');
+  registerSearch(audit);
+  defineCommand(audit, {
     name: 'verify',
     summary: 'check that no record was changed, removed or reordered',
     examples: [

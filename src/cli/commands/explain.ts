@@ -16,6 +16,9 @@ import { reportChanges, reportOwnChanges } from '../explain/against.ts';
 import { checkUpstream, questionOf, readObject } from '../explain/inputs.ts';
 import { reportCall, reportIdentity, UNKNOWNS, usableBy } from '../explain/report.ts';
 import { callText, changesText, identityText, oneLine, ownChangesText, usableText } from '../explain/text.ts';
+import { loadedAt } from '../explain/past.ts';
+import { reportWho, whoText } from '../explain/who.ts';
+import { timeFlag } from '../search/time-flag.ts';
 import { print, printJson } from '../terminal.ts';
 
 interface ExplainOptions extends CommonOptions {
@@ -26,6 +29,8 @@ interface ExplainOptions extends CommonOptions {
   readonly args?: string;
   readonly marks?: string[];
   readonly against?: string;
+  readonly who?: string;
+  readonly at?: number;
 }
 
 interface CallerInput {
@@ -41,6 +46,7 @@ export function register(program: Command): void {
     examples: [
       `gatehouse explain --claims '{"email":"alice@acme.com","email_verified":true}'`,
       `gatehouse explain update_case --args '{"id":7}' --token token.txt`,
+      'gatehouse explain --who delete_case --at 2027-01-05T14:00Z',
       'gatehouse explain --against deployed.yaml',
     ],
     reports: true,
@@ -55,28 +61,40 @@ export function register(program: Command): void {
     .option('--upstream <name>', 'needed where several upstreams could be meant')
     .option('--marks <names>', 'marks that the caller carries (comma-separated)', namesFlag)
     .option('--against <file>', 'an earlier config: say who gains or loses what by this one')
+    .addOption(new Option('--who <call>', 'list the roles, rules and keys that reach a capability').conflicts(['claims', 'token', 'key', 'against']))
+    .addOption(
+      new Option('--at <time>', 'use the policy that the audit trail says was in force then (a date means its end)')
+        .argParser(timeFlag('end'))
+        .conflicts(['token', 'against']),
+    )
     .action(run);
 }
 
 async function run(label: string | undefined, options: ExplainOptions, command: Command): Promise<void> {
-  const { claims, token, key, against, json } = options;
+  const { claims, token, key, against, who, at, json } = options;
   const wrong = (message: string) => command.error(escapeInvisible(`error: ${message}`));
   const usable = <Value>(value: Value | Unusable, flag?: string): Value =>
     value instanceof Unusable
       ? wrong(`--${flag ?? value.path[0]}: ${value.message}. ${value.fix ?? ''}`.trim())
       : value;
-  if ((claims ?? token ?? key) === undefined && (label !== undefined || against === undefined))
-    wrong('say who is asking with --key, --claims or --token, or give only --against');
+  if (who !== undefined && label !== undefined) wrong('--who takes the call itself');
+  if ((claims ?? token ?? key ?? who) === undefined && (label !== undefined || against === undefined))
+    wrong('say who is asking with --key, --claims or --token, or give only --who or --against');
   if (label === undefined && (options.args !== undefined || options.marks))
     wrong('--args and --marks need a call');
 
-  const loaded = loadConfigFile(options.config);
+  const current = loadConfigFile(options.config);
+  const { loaded, note } = at === undefined ? { loaded: current, note: UNKNOWNS } : await loadedAt(at, current);
+  if (who !== undefined) {
+    const report = reportWho(loaded, usable(questionOf({ ...options, call: who }, loaded)), at ?? Date.now());
+    return json ? printJson({ ...report, unknown: note }) : print(...[...whoText(report), '', note].map(oneLine));
+  }
   const before = against === undefined ? undefined : loadConfigFile(against);
   const question = label === undefined ? undefined : usable(questionOf({ ...options, call: label }, loaded));
   const upstream = question?.upstream ?? options.upstream;
   if (upstream !== undefined) usable(checkUpstream(upstream, loaded));
   const identity =
-    (key === undefined ? undefined : usable(identityOfKey(key, loaded.config), 'key')) ??
+    (key === undefined ? undefined : usable(identityOfKey(key, loaded.config, at), 'key')) ??
     (claims === undefined ? undefined : usable(identityIn(claims, loaded), 'claims'));
   const caller: CallerInput | undefined =
     token === undefined
@@ -100,7 +118,7 @@ async function run(label: string | undefined, options: ExplainOptions, command: 
       call,
       mayUse,
       against: changes && { ...changes, caller: own },
-      unknown: UNKNOWNS,
+      unknown: note,
     });
   }
   const parts = [
@@ -109,7 +127,7 @@ async function run(label: string | undefined, options: ExplainOptions, command: 
     lists?.flatMap(([name, list]) => usableText(name, list)),
     own && [...ownChangesText(own), ''],
     changes && changesText(changes),
-    caller && ['', UNKNOWNS],
+    caller && ['', note],
   ];
   print(
     parts

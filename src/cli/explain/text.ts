@@ -9,8 +9,8 @@ const SHOWN = 20;
 /** Escapes line breaks, so that a name from a token or a server cannot pass for a line of the report. */
 export const oneLine = (text: string) => text.replaceAll('\n', '\\n');
 
-const row = (place: Position, text: string) => `  ${where(place)}  ${text}`;
-const section = (title: string, rows: readonly string[]) => (rows.length > 0 ? ['', title, ...rows] : []);
+export const row = (place: Position, text: string) => `  ${where(place)}  ${text}`;
+export const section = (title: string, rows: readonly string[]) => (rows.length > 0 ? ['', title, ...rows] : []);
 const orNone = (names: readonly string[]) => names.join(', ') || 'none';
 
 function some(names: readonly string[]): string {
