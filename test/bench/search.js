@@ -18,11 +18,32 @@ function writeTrail() {
     const lines = [];
     for (let seq = first; seq < Math.min(first + PER_FILE, RECORDS); seq += 2) {
       const sub = `user${(seq / 2) % PEOPLE}`;
-      const who = { issuer: 'https://auth.acme.test', sub, email: `${sub}@acme.test`, client: 'agent', roles: ['editor'] };
-      const what = { upstream: 'cases', kind: 'tool', capability: 'update_case', permission: 'cases:write', argumentsDigest: mac };
-      const attempt = draftOf({ event: 'attempt', callId: crypto.randomUUID(), run: mac.slice(0, 25), ...who, ...what });
+      const who = {
+        issuer: 'https://auth.acme.test',
+        sub,
+        email: `${sub}@acme.test`,
+        client: 'agent',
+        roles: ['editor'],
+      };
+      const what = {
+        upstream: 'cases',
+        kind: 'tool',
+        capability: 'update_case',
+        permission: 'cases:write',
+        argumentsDigest: mac,
+      };
+      const attempt = draftOf({
+        event: 'attempt',
+        callId: crypto.randomUUID(),
+        run: mac.slice(0, 25),
+        ...who,
+        ...what,
+      });
       const at = new Date(Date.UTC(2027, 0, 1) + seq * 10).toISOString();
-      for (const [offset, draft] of [attempt, draftOutcome(attempt, { event: 'success', durationMs: 4 })].entries())
+      for (const [offset, draft] of [
+        attempt,
+        draftOutcome(attempt, { event: 'success', durationMs: 4 }),
+      ].entries())
         lines.push(formatRecord(draft, at, { chain: 'bench', seq: seq + offset, mac }, () => mac).line);
     }
     files.push(join(folder, `bench-${first}.jsonl`));
@@ -41,11 +62,21 @@ function time(command, args) {
 try {
   const files = writeTrail();
   const flags = ['--email', 'user7@acme.test', '--format', 'jsonl'];
-  const own = time(process.execPath, ['--import', PEAK, 'dist/cli/main.js', 'audit', 'search', ...files, ...flags]);
+  const own = time(process.execPath, [
+    '--import',
+    PEAK,
+    'dist/cli/main.js',
+    'audit',
+    'search',
+    ...files,
+    ...flags,
+  ]);
   const jq = time('jq', ['-c', 'select(.email == "user7@acme.test")', ...files]);
   if (2 * own.lines !== jq.lines) throw new Error(`${own.lines} calls do not match jq's ${jq.lines} records`);
   console.log(`${RECORDS} records, ${own.lines} calls found, peak ${Math.round(own.stderr / 1024)} MiB`);
-  console.log(`search ${own.seconds.toFixed(1)} s, jq ${jq.seconds.toFixed(1)} s, ratio ${(own.seconds / jq.seconds).toFixed(2)}`);
+  console.log(
+    `search ${own.seconds.toFixed(1)} s, jq ${jq.seconds.toFixed(1)} s, ratio ${(own.seconds / jq.seconds).toFixed(2)}`,
+  );
 } finally {
   rmSync(folder, { recursive: true });
 }

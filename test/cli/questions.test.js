@@ -8,12 +8,15 @@ import { runCli, writeConfig } from '../support/cli.js';
 import { PEOPLE, startGateway } from '../support/gateway.js';
 import { scratchFolder } from '../support/servers.js';
 
-const search = async ({ dataDir }, ...flags) => (await runCli(['audit', 'search', '--data-dir', dataDir, ...flags])).stdout;
+const search = async ({ dataDir }, ...flags) =>
+  (await runCli(['audit', 'search', '--data-dir', dataDir, ...flags])).stdout;
 
 test("a leaked token is cut off, and one command shows what it or its person did, with callers' text as text", async () => {
   const gateway = await startWithAdmin({ audit: { arguments: 'full' } });
   const leaked = await gateway.as({ ...PEOPLE.alice, jti: 'leaked' });
-  await leaked.post('{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"update_case","arguments":{"id":12345678901234567891}}}');
+  await leaked.post(
+    '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"update_case","arguments":{"id":12345678901234567891}}}',
+  );
   await gateway.alice.call('=cmd("a,b")\u001B[2J\n');
   await gateway.bob.call('list_cases');
   await gateway.admin.otto.control('leak', { match: { tokenId: 'leaked' }, deny: true });
@@ -24,10 +27,25 @@ test("a leaked token is cut off, and one command shows what it or its person did
   const days = gateway.records().map(({ at }) => at.slice(0, 10));
   const [lines, csv, table] = await Promise.all([
     search(gateway, '--token-id', 'leaked', '--format', 'jsonl'),
-    search(gateway, '--email', ' Alice@ACME.test', '--since', days[0], '--until', days.at(-1), '--format', 'csv'),
+    search(
+      gateway,
+      '--email',
+      ' Alice@ACME.test',
+      '--since',
+      days[0],
+      '--until',
+      days.at(-1),
+      '--format',
+      'csv',
+    ),
     search(gateway, '--outcome', 'denied'),
   ]);
-  expect(lines.trim().split('\n').map((line) => JSON.parse(line))).toMatchObject([
+  expect(
+    lines
+      .trim()
+      .split('\n')
+      .map((line) => JSON.parse(line)),
+  ).toMatchObject([
     { capability: 'update_case', outcome: 'success', durationMs: expect.any(Number) },
     { capability: 'list_cases', outcome: 'denied', by: 'controls.leak' },
   ]);
@@ -43,7 +61,15 @@ test('calls come in the order of their start over several chains, and files outs
   const at = (hour) => Date.UTC(2027, 0, 5, hour);
   const write = (chain, seq, ...records) => {
     const lines = records.map(([hour, event, callId], index) =>
-      JSON.stringify({ chain, seq: seq + index, at: new Date(at(hour)), event, callId, capability: callId, mac: '' }),
+      JSON.stringify({
+        chain,
+        seq: seq + index,
+        at: new Date(at(hour)),
+        event,
+        callId,
+        capability: callId,
+        mac: '',
+      }),
     );
     writeFileSync(join(folder, `${chain}${seq}`), `\uFEFF${lines.join('\r\n')}\r\n`);
   };
@@ -52,13 +78,20 @@ test('calls come in the order of their start over several chains, and files outs
   write('a', 5, [9, 'failure', 'slow']);
   write('a', 6, [10, 'denied', 'late']);
   write('b', 1, [4, 'attempt', 'second'], [6, 'attempt', 'open'], [7, 'success', 'second']);
-  const paths = readdirSync(folder).reverse().map((name) => join(folder, name));
+  const paths = readdirSync(folder)
+    .reverse()
+    .map((name) => join(folder, name));
   const opened = [];
   const find = async (query) =>
     (await Array.fromAsync(searchCalls(paths, query, { onFile: (path) => opened.push(path) })))
       .flat()
       .map(({ record, outcome }) => `${record.callId} ${outcome}`);
-  expect(await find({ since: at(2), until: at(8) })).toEqual(['slow failure', 'second success', 'third denied', 'open unfinished']);
+  expect(await find({ since: at(2), until: at(8) })).toEqual([
+    'slow failure',
+    'second success',
+    'third denied',
+    'open unfinished',
+  ]);
   expect(opened.slice(paths.length).sort()).toEqual(['a2', 'a5', 'b1'].map((name) => join(folder, name)));
   expect(await find({ capability: 's*o*d' })).toEqual(['second success']);
 });
@@ -84,12 +117,17 @@ test('explain says who could call a tool, now and under the policy of an earlier
     explain('--who', 'delete_case', '--at', '2020-01-01'),
   ]);
   expect(JSON.parse(before.stdout)).toMatchObject({
-    roles: [{ name: 'editor', outcome: 'allowed' }, { name: 'admin', outcome: 'allowed' }],
+    roles: [
+      { name: 'editor', outcome: 'allowed' },
+      { name: 'admin', outcome: 'allowed' },
+    ],
     rules: [{ match: 'email "alice@acme.test"' }, { match: 'sub "root"' }],
     keys: [{ name: 'bot' }],
     guards: [],
   });
   expect(today.stdout).toMatch(/editor: refused by guards\.freeze[^]*freeze, on role "editor": denyTools/);
-  expect(call.stdout).toMatch(/delete_case on cases: allowed[^]*marks, budgets, pins and drift of that time are not known/);
+  expect(call.stdout).toMatch(
+    /delete_case on cases: allowed[^]*marks, budgets, pins and drift of that time are not known/,
+  );
   expect(tooEarly.stderr).toContain('names no policy');
 });

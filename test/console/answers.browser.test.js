@@ -1,12 +1,24 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { registered, startServer, statusWith } from '../sign-in/client.js';
 import { reasonOf, rpc } from '../support/caller.js';
 import { PEOPLE } from '../support/gateway.js';
 import { startIssuer } from '../support/issuer.js';
 import { scratchFolder } from '../support/servers.js';
 import { answerPlainly, startUpstream } from '../support/upstream.js';
-import { button, gone, HOLDING, link, poll, press, seen, startConsole, useBrowser, visit } from './browser.js';
+import {
+  button,
+  gone,
+  HOLDING,
+  link,
+  poll,
+  press,
+  seen,
+  startConsole,
+  useBrowser,
+  visit,
+} from './browser.js';
 
 const open = useBrowser();
 const openAt = async (gateway, who, place) => {
@@ -58,7 +70,8 @@ describe('an approval card', () => {
     await seen(page.locator('.count'), '56');
     await press(page, 'Next');
     await seen(page, 'Page 2');
-    for (const held of (await gateway.admin.lena.items('/approvals?limit=60')).slice(50)) await gateway.admin.lena.deny(held);
+    for (const held of (await gateway.admin.lena.items('/approvals?limit=60')).slice(50))
+      await gateway.admin.lena.deny(held);
     await poll(page);
     await seen(page.locator('.count'), '50');
     await expect.poll(() => page.getByRole('article').count()).toBe(50);
@@ -71,14 +84,17 @@ test("Decisions keeps one person's refusals through another's flood, and its cha
   const gateway = await startConsole({ cases: HOLDING, guards, limits, approvals: { wait: '0s' } });
   for (const _ of [1, 2, 3]) expect(reasonOf(await gateway.bob.call('list_cases'))).toBe('tool_denied');
   await gateway.alice.call('delete_case');
-  const flood = (count) => Promise.all(Array.from({ length: count }, () => gateway.mallory.call('list_cases')));
+  const flood = (count) =>
+    Promise.all(Array.from({ length: count }, () => gateway.mallory.call('list_cases')));
   for (let round = 0; round < 8; round++) await flood(40);
   const page = await openAt(gateway, 'vera', 'decisions');
   await page.getByRole('img', { name: '0 allowed, 1 held, 323 refused' }).waitFor();
   await page.getByLabel('Search').fill('bob@');
   await page.getByRole('img', { name: '0 allowed, 0 held, 3 refused' }).waitFor();
   await expect.poll(() => page.locator('tr.refused').count()).toBe(3);
-  expect(await page.locator('tr.refused').first().textContent()).toMatch(/^\w{3} \d+, .*A guard takes it away.*guards\.no-lists/);
+  expect(await page.locator('tr.refused').first().textContent()).toMatch(
+    /^\w{3} \d+, .*A guard takes it away.*guards\.no-lists/,
+  );
   await link(page, 'Explain').first().click();
   await seen(page.locator('.explanation'), 'tool_denied');
 });
@@ -108,10 +124,15 @@ test("Explain gives the gate's own answer for a known caller, and names what it 
     read_mail: { permission: 'cases:read', marks: ['private'] },
     post: { permission: 'cases:read', refuseAfter: ['private'] },
   };
-  const guards = [{ budgets: [{ calls: 1, per: '365d', tools: ['list_once'] }] }];
+  const guards = [{ budgets: [{ calls: 1, per: '24d', tools: ['list_once'] }] }];
   const answer = (exchange) =>
-    exchange.message?.method === 'tools/call' ? exchange.result({ content: [{ type: 'text', text: secret }] }) : answerPlainly(exchange);
-  const gateway = await startConsole({ cases: { tools, auth: { perCaller: { file } } }, guards }, { answer, issuer });
+    exchange.message?.method === 'tools/call'
+      ? exchange.result({ content: [{ type: 'text', text: secret }] })
+      : answerPlainly(exchange);
+  const gateway = await startConsole(
+    { cases: { tools, auth: { perCaller: { file } } }, guards },
+    { answer, issuer },
+  );
   const alice = await gateway.as({ ...PEOPLE.alice, groups: ['qa'] });
   const marker = (await alice.call('read_mail')).json.result.content[0].text;
   await Promise.all([alice.call('list_once'), gateway.bob.call('list_cases')]);
@@ -148,7 +169,10 @@ describe('runs', () => {
     await otto.control('qa', { match: { claim: { groups: 'qa' } }, paused: true });
     await otto.waitFor('/people', 2);
     const page = await openAt(gateway, 'otto', 'runs');
-    expect([reasonOf(await again.call('list_cases')), reasonOf(await bob.call('list_cases'))]).toEqual(['stopped', 'paused']);
+    expect([reasonOf(await again.call('list_cases')), reasonOf(await bob.call('list_cases'))]).toEqual([
+      'stopped',
+      'paused',
+    ]);
     await press(page, 'Open');
     await seen(page, 'No run matches');
     await press(page, 'Paused');
@@ -185,7 +209,11 @@ describe('runs', () => {
     slow.resolve();
     await call;
     await seen(page.getByRole('row', { name: 'list_slow' }), 'Allowed');
-    expect((await page.locator('tbody code').allTextContents()).slice(0, 3)).toEqual(['list_quick', 'list_slow', 'list_132']);
+    expect((await page.locator('tbody code').allTextContents()).slice(0, 3)).toEqual([
+      'list_quick',
+      'list_slow',
+      'list_132',
+    ]);
     await press(page, 'Next');
     await seen(page, 'list_84');
     await press(page, 'Next');
@@ -225,11 +253,12 @@ test('a new control shows whom and what it would hit, and asks', async () => {
 });
 
 test("a person's page says why they have their roles, and pauses them or cuts them off", async () => {
-  const gateway = await startConsole({ guards: [{ name: 'daily', budgets: [{ calls: 9, per: '365d' }] }] });
+  const gateway = await startConsole({ guards: [{ name: 'daily', budgets: [{ calls: 9, per: '24d' }] }] });
   await Promise.all(['list_cases', 'update_case'].map((name) => gateway.bob.call(name)));
   const page = await openAt(gateway, 'otto', 'people');
   await link(page, 'bob@acme.test').click();
-  for (const text of ['Grants reader', '1 of 9 per 365 d', 'No role of theirs permits it']) await seen(page, text);
+  for (const text of ['Grants reader', '1 of 9 per 24 d', 'No role of theirs permits it'])
+    await seen(page, text);
   for (const [names, shown, reason] of [
     [['Pause'], 'Calls are paused', 'paused'],
     [['Cut off', 'Cut off caller'], 'Calls are denied', 'policy_denied'],
@@ -249,10 +278,14 @@ test('Upstreams says which server answers, and a filter does not outlive its ups
   const broken = await startUpstream(({ response }) => response.destroy());
   const gateway = await startConsole({ upstreams: upstreams(broken.url) });
   await gateway.alice.call('list_cases');
-  expect(reasonOf(await (await gateway.as(PEOPLE.alice, '/down/mcp')).call('x'))).toBe('upstream_unreachable');
+  expect(reasonOf(await (await gateway.as(PEOPLE.alice, '/down/mcp')).call('x'))).toBe(
+    'upstream_unreachable',
+  );
   const page = await openAt(gateway, 'vera', 'upstreams');
-  for (const text of ['Not reachable', '1 × The upstream could not be reached']) await seen(page.getByRole('region', { name: 'down' }), text);
-  for (const text of [/^Reachable/, '1 request', /^20\d\d-/]) await seen(page.getByRole('region', { name: 'cases' }), text);
+  for (const text of ['Not reachable', '1 × The upstream could not be reached'])
+    await seen(page.getByRole('region', { name: 'down' }), text);
+  for (const text of [/^Reachable/, '1 request', /^20\d\d-/])
+    await seen(page.getByRole('region', { name: 'cases' }), text);
 
   await visit(page, 'decisions');
   await page.getByLabel('Upstream').selectOption('down');
@@ -260,4 +293,17 @@ test('Upstreams says which server answers, and a filter does not outlive its ups
   await gateway.reload({ publicUrl: gateway.config.publicUrl, listen: gateway.config.listen });
   await poll(page);
   await seen(page, 'list_cases');
+});
+
+test("a person's page revokes a grant", async () => {
+  const gateway = await startServer();
+  const tokens = await (await registered(gateway)).signIn('bob');
+  expect(await statusWith(gateway, tokens)).toBe(200);
+  const page = await open(`${gateway.url}/admin#token=${gateway.admin.otto.token}`);
+  await link(page, 'People').click();
+  await link(page, 'bob@acme.test').click();
+  await seen(page, 'Notes (unverified)');
+  await press(page, 'Revoke', 'Revoke grant');
+  await seen(page, 'No client has signed in');
+  expect(await statusWith(gateway, tokens)).toBe(401);
 });

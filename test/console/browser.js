@@ -59,5 +59,9 @@ export async function signIn(page, login) {
 
 /** Deleting needs approval. */
 export const HOLDING = {
-  tools: { 'list_*': 'cases:read', update_case: 'cases:write', 'delete_*': { permission: 'cases:write', approval: true } },
+  tools: {
+    'list_*': 'cases:read',
+    update_case: 'cases:write',
+    'delete_*': { permission: 'cases:write', approval: true },
+  },
 };

@@ -12,7 +12,8 @@ const cases = {
 };
 const PHONE = { viewport: { width: 360, height: 740 }, isMobile: true, hasTouch: true };
 
-const signIn = async (gateway, login, place = '') => signInOn(await open(`${gateway.url}/admin${place}`), login);
+const signIn = async (gateway, login, place = '') =>
+  signInOn(await open(`${gateway.url}/admin${place}`), login);
 
 describe('with the official client and a real provider', () => {
   test("an approver follows a webhook's link, signs in, reads and approves", async () => {

@@ -28,7 +28,12 @@ async function startReplicas() {
   await once(proxy.listen(0, '127.0.0.1'), 'listening');
   atEnd(() => proxy.close().closeAllConnections());
   const publicUrl = `https://127.0.0.1:${proxy.address().port}`;
-  const config = { publicUrl, cases: HOLDING, secret: randomBytes(32).toString('hex'), store: { redis: redis.url } };
+  const config = {
+    publicUrl,
+    cases: HOLDING,
+    secret: randomBytes(32).toString('hex'),
+    store: { redis: redis.url },
+  };
   const one = await startWithAdmin(config);
   replicas.push(one, await startWithAdmin(config, { issuer: one.issuer, upstream: one.upstream }));
   return replicas;
@@ -36,7 +41,9 @@ async function startReplicas() {
 
 test('approving, pausing and signing out hold on two replicas over https', async () => {
   const [one, two] = await startReplicas();
-  const page = await open(`${one.config.publicUrl}/admin#token=${one.admin.root.token}`, { ignoreHTTPSErrors: true });
+  const page = await open(`${one.config.publicUrl}/admin#token=${one.admin.root.token}`, {
+    ignoreHTTPSErrors: true,
+  });
   const call = two.alice.call('delete_case');
   await seen(page, 'The agent is waiting.');
   expect(one.upstream.calls).toEqual([]);
@@ -59,7 +66,12 @@ test('approving, pausing and signing out hold on two replicas over https', async
 
   const cookie = (await page.context().cookies()).map(({ name, value }) => `${name}=${value}`).join('; ');
   const statuses = () =>
-    Promise.all([one, two].map(async ({ url }) => (await fetch(`${url}/admin/api/me`, { headers: { cookie, 'gatehouse-console': '1' } })).status));
+    Promise.all(
+      [one, two].map(
+        async ({ url }) =>
+          (await fetch(`${url}/admin/api/me`, { headers: { cookie, 'gatehouse-console': '1' } })).status,
+      ),
+    );
   expect(await statuses()).toEqual([200, 200]);
   await press(page, 'Sign out');
   await seen(page, 'Sign in to Gatehouse');

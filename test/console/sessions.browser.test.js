@@ -1,6 +1,17 @@
 import { expect, test } from 'vitest';
 import { ADMIN } from '../support/admin.js';
-import { button, gone, HOLDING, link, poll, press, seen, signIn, startConsole, useBrowser } from './browser.js';
+import {
+  button,
+  gone,
+  HOLDING,
+  link,
+  poll,
+  press,
+  seen,
+  signIn,
+  startConsole,
+  useBrowser,
+} from './browser.js';
 import { startWithProvider } from './provider.js';
 
 const open = useBrowser();
@@ -19,7 +30,12 @@ test('held arguments and typed text go when someone else signs in, or a lead los
 
   await page.getByLabel('Reason').fill('typed by lena');
   const { publicUrl, listen } = gateway.config;
-  await gateway.reload({ ...HELD, publicUrl, listen, rules: ADMIN.rules.filter(({ role }) => role !== 'lead') });
+  await gateway.reload({
+    ...HELD,
+    publicUrl,
+    listen,
+    rules: ADMIN.rules.filter(({ role }) => role !== 'lead'),
+  });
   await poll(page);
   await gone(page, 'private-17');
   expect(await page.evaluate('JSON.stringify(sessionStorage)')).not.toContain('typed by');

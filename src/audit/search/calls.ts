@@ -9,7 +9,9 @@ export const OUTCOMES = ['success', 'failure', 'denied', 'refused', 'unfinished'
 const MAX_WAITING = 20_000;
 const ARGUMENTS = ',"arguments":';
 
-export interface CallQuery extends Partial<Record<'email' | 'sub' | 'client' | 'tokenId' | 'upstream' | 'capability', string>> {
+export interface CallQuery extends Partial<
+  Record<'email' | 'sub' | 'client' | 'tokenId' | 'upstream' | 'capability', string>
+> {
   readonly outcome?: readonly string[];
   /** Both bounds are included. */
   readonly since?: number;
@@ -27,10 +29,19 @@ export interface CallRow {
 }
 
 /** The calls in some audit files, in the order of their start, a batch at a time. */
-export async function* searchCalls(paths: readonly string[], query: CallQuery, hooks: ReadingHooks): AsyncGenerator<CallRow[]> {
+export async function* searchCalls(
+  paths: readonly string[],
+  query: CallQuery,
+  hooks: ReadingHooks,
+): AsyncGenerator<CallRow[]> {
   const { since = -Infinity, until = Infinity, outcome } = query;
-  const isWanted = (row: CallRow) => row.time >= since && row.time <= until && (outcome?.includes(row.outcome) ?? true);
-  const chains = (await chainsOf(paths, hooks)).map((files) => ({ source: callsOfChain(files, query, hooks), rows: [] as CallRow[], done: false }));
+  const isWanted = (row: CallRow) =>
+    row.time >= since && row.time <= until && (outcome?.includes(row.outcome) ?? true);
+  const chains = (await chainsOf(paths, hooks)).map((files) => ({
+    source: callsOfChain(files, query, hooks),
+    rows: [] as CallRow[],
+    done: false,
+  }));
   for (;;) {
     for (const chain of chains) {
       while (!chain.done && chain.rows.length === 0) {
@@ -43,12 +54,18 @@ export async function* searchCalls(paths: readonly string[], query: CallQuery, h
     if (open.length === 0) return;
     // No chain has an earlier row to come than the last of its batch.
     const horizon = Math.min(...open.map(({ rows }) => rows.at(-1)?.time ?? 0));
-    const due = open.flatMap(({ rows }) => rows.splice(0, rows.findLastIndex(({ time }) => time <= horizon) + 1));
+    const due = open.flatMap(({ rows }) =>
+      rows.splice(0, rows.findLastIndex(({ time }) => time <= horizon) + 1),
+    );
     yield due.sort((one, other) => one.time - other.time);
   }
 }
 
-async function* callsOfChain(files: readonly TrailFile[], query: CallQuery, hooks: ReadingHooks): AsyncGenerator<CallRow[]> {
+async function* callsOfChain(
+  files: readonly TrailFile[],
+  query: CallQuery,
+  hooks: ReadingHooks,
+): AsyncGenerator<CallRow[]> {
   const { since = -Infinity, until = Infinity } = query;
   const [matches, needle] = [filterOf(query), needleOf(query)];
   const open = new Map<string | undefined, CallRow>();
@@ -60,15 +77,24 @@ async function* callsOfChain(files: readonly TrailFile[], query: CallQuery, hook
     const attempt = event === 'success' || event === 'failure' ? open.get(callId) : undefined;
     if (attempt) {
       open.delete(callId);
-      Object.assign(attempt, { outcome: event, ending: { event, reason: record.reason, durationMs: record.durationMs } });
+      Object.assign(attempt, {
+        outcome: event,
+        ending: { event, reason: record.reason, durationMs: record.durationMs },
+      });
       if (overtaken.delete(attempt)) waiting.push(attempt);
       return;
     }
     const outcome = event === 'attempt' ? 'unfinished' : OUTCOMES.find((each) => each === event);
     if (!outcome || !matches(record)) return;
     // An outcome whose attempt is in a file that was not read still tells when the call began.
-    const time = Date.parse(record.at) - (event === 'success' || event === 'failure' ? (record.durationMs ?? 0) : 0);
-    const row = { time, record, outcome, arguments: record.arguments === undefined ? undefined : argumentsIn(line) };
+    const time =
+      Date.parse(record.at) - (event === 'success' || event === 'failure' ? (record.durationMs ?? 0) : 0);
+    const row = {
+      time,
+      record,
+      outcome,
+      arguments: record.arguments === undefined ? undefined : argumentsIn(line),
+    };
     if (event === 'attempt') open.set(callId, row);
     waiting.push(row);
   }
@@ -93,7 +119,9 @@ async function* callsOfChain(files: readonly TrailFile[], query: CallQuery, hook
 }
 
 function filterOf({ email, capability, ...query }: CallQuery): (record: AuditRecord) => boolean {
-  const exact = (['sub', 'client', 'tokenId', 'upstream'] as const).filter((field) => query[field] !== undefined);
+  const exact = (['sub', 'client', 'tokenId', 'upstream'] as const).filter(
+    (field) => query[field] !== undefined,
+  );
   const [address, parts] = [email && foldCase(email), capability?.split('*')];
   return (record) =>
     exact.every((field) => record[field] === query[field]) &&
@@ -105,7 +133,10 @@ function filterOf({ email, capability, ...query }: CallQuery): (record: AuditRec
 function fits(name: string, [first = '', ...rest]: readonly string[]): boolean {
   const last = rest.pop();
   if (last === undefined || !name.startsWith(first)) return name === first && last === undefined;
-  const end = rest.reduce((from, part) => (name.includes(part, from) ? name.indexOf(part, from) + part.length : Infinity), first.length);
+  const end = rest.reduce(
+    (from, part) => (name.includes(part, from) ? name.indexOf(part, from) + part.length : Infinity),
+    first.length,
+  );
   return end <= name.length - last.length && name.endsWith(last);
 }
 
@@ -117,4 +148,5 @@ function needleOf({ tokenId, email, sub, capability, client, upstream }: CallQue
 }
 
 /** The arguments are a record's last member before its MAC. */
-const argumentsIn = (line: string) => line.slice(line.indexOf(ARGUMENTS) + ARGUMENTS.length, line.lastIndexOf(',"mac":'));
+const argumentsIn = (line: string) =>
+  line.slice(line.indexOf(ARGUMENTS) + ARGUMENTS.length, line.lastIndexOf(',"mac":'));

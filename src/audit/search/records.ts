@@ -45,13 +45,17 @@ export async function chainsOf(paths: readonly string[], { onFile }: ReadingHook
  * A file's records, a chunk's worth at a time. With a `needle`, only the lines that hold it in some letter case are
  * parsed, which is what makes a search quick.
  */
-export async function* recordsIn(path: string, needle: string | undefined, hooks: ReadingHooks): AsyncGenerator<FoundRecord[]> {
+export async function* recordsIn(
+  path: string,
+  needle: string | undefined,
+  hooks: ReadingHooks,
+): AsyncGenerator<FoundRecord[]> {
   const pattern = new RegExp(needle === undefined ? String.raw`\S` : RegExp.escape(needle), 'gi');
   function pick(bytes: Buffer): FoundRecord[] {
     // In Latin-1 a character's index is its byte's.
     const text = bytes.toString('latin1');
     const found: FoundRecord[] = [];
-    for (let match; (match = pattern.exec(text)); ) {
+    for (let match; (match = pattern.exec(text));) {
       const end = (text.indexOf('\n', match.index) + 1 || text.length + 1) - 1;
       const line = bytes.toString('utf8', text.lastIndexOf('\n', match.index) + 1, end).trim();
       const record = parseRecord(line);
@@ -75,13 +79,17 @@ export async function* recordsIn(path: string, needle: string | undefined, hooks
 }
 
 /** The last `config` record at or before a time, on any chain. */
-export async function configRecordAt(paths: readonly string[], time: number): Promise<AuditRecord | undefined> {
+export async function configRecordAt(
+  paths: readonly string[],
+  time: number,
+): Promise<AuditRecord | undefined> {
   let latest: AuditRecord | undefined;
   for (const { path, first } of (await chainsOf(paths, {})).flat()) {
     if (Date.parse(first.at) > time + CLOCK_MARGIN) continue;
     for await (const found of recordsIn(path, '"config"', {})) {
       for (const { record } of found)
-        if (record.event === 'config' && Date.parse(record.at) <= time && record.at >= (latest?.at ?? '')) latest = record;
+        if (record.event === 'config' && Date.parse(record.at) <= time && record.at >= (latest?.at ?? ''))
+          latest = record;
     }
   }
   return latest;

@@ -61,9 +61,19 @@ export function register(program: Command): void {
     .option('--upstream <name>', 'needed where several upstreams could be meant')
     .option('--marks <names>', 'marks that the caller carries (comma-separated)', namesFlag)
     .option('--against <file>', 'an earlier config: say who gains or loses what by this one')
-    .addOption(new Option('--who <call>', 'list the roles, rules and keys that reach a capability').conflicts(['claims', 'token', 'key', 'against']))
     .addOption(
-      new Option('--at <time>', 'use the policy that the audit trail says was in force then (a date means its end)')
+      new Option('--who <call>', 'list the roles, rules and keys that reach a capability').conflicts([
+        'claims',
+        'token',
+        'key',
+        'against',
+      ]),
+    )
+    .addOption(
+      new Option(
+        '--at <time>',
+        'use the policy that the audit trail says was in force then (a date means its end)',
+      )
         .argParser(timeFlag('end'))
         .conflicts(['token', 'against']),
     )
@@ -84,10 +94,13 @@ async function run(label: string | undefined, options: ExplainOptions, command: 
     wrong('--args and --marks need a call');
 
   const current = loadConfigFile(options.config);
-  const { loaded, note } = at === undefined ? { loaded: current, note: UNKNOWNS } : await loadedAt(at, current);
+  const { loaded, note } =
+    at === undefined ? { loaded: current, note: UNKNOWNS } : await loadedAt(at, current);
   if (who !== undefined) {
     const report = reportWho(loaded, usable(questionOf({ ...options, call: who }, loaded)), at ?? Date.now());
-    return json ? printJson({ ...report, unknown: note }) : print(...[...whoText(report), '', note].map(oneLine));
+    return json
+      ? printJson({ ...report, unknown: note })
+      : print(...[...whoText(report), '', note].map(oneLine));
   }
   const before = against === undefined ? undefined : loadConfigFile(against);
   const question = label === undefined ? undefined : usable(questionOf({ ...options, call: label }, loaded));

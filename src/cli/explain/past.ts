@@ -25,5 +25,15 @@ export async function loadedAt(time: number, current: Loaded): Promise<{ loaded:
   const note =
     `This is the policy at ${asked}, in force since ${record.at}. ` +
     'The controls, marks, budgets, pins and drift of that time are not known.';
-  return { loaded: { ...current, config, policy: narrowed, file, lock: new Map(), locate: readYamlFile(file).locate }, note };
+  return {
+    loaded: {
+      ...current,
+      config,
+      policy: narrowed,
+      file,
+      lock: new Map(),
+      locate: readYamlFile(file).locate,
+    },
+    note,
+  };
 }

@@ -10,7 +10,8 @@ const SHOWN = 20;
 export const oneLine = (text: string) => text.replaceAll('\n', '\\n');
 
 export const row = (place: Position, text: string) => `  ${where(place)}  ${text}`;
-export const section = (title: string, rows: readonly string[]) => (rows.length > 0 ? ['', title, ...rows] : []);
+export const section = (title: string, rows: readonly string[]) =>
+  rows.length > 0 ? ['', title, ...rows] : [];
 const orNone = (names: readonly string[]) => names.join(', ') || 'none';
 
 function some(names: readonly string[]): string {

@@ -41,14 +41,27 @@ export function registerSearch(audit: Command): void {
     .option('--upstream <name>', 'the upstream', trimmed)
     .option('--capability <pattern>', 'a tool, prompt:NAME or resource:URI, with * as a wildcard', trimmed)
     .addOption(new Option('--outcome <outcomes...>', 'how the call ended').choices(OUTCOMES))
-    .option('--since <time>', 'a date in UTC, a time with a zone, or a time ago such as 24h', timeFlag('start'))
+    .option(
+      '--since <time>',
+      'a date in UTC, a time with a zone, or a time ago such as 24h',
+      timeFlag('start'),
+    )
     .option('--until <time>', 'likewise; a date includes its whole day', timeFlag('end'))
-    .addOption(new Option('--format <format>', 'how to print the calls').choices(Object.keys(FORMATS)).default('table'))
+    .addOption(
+      new Option('--format <format>', 'how to print the calls')
+        .choices(Object.keys(FORMATS))
+        .default('table'),
+    )
     .action(search);
 }
 
-async function search(given: string[], { config, dataDir, format, ...query }: SearchFlags, command: Command): Promise<void> {
-  if ((query.since ?? -Infinity) > (query.until ?? Infinity)) command.error('error: --since is after --until');
+async function search(
+  given: string[],
+  { config, dataDir, format, ...query }: SearchFlags,
+  command: Command,
+): Promise<void> {
+  if ((query.since ?? -Infinity) > (query.until ?? Infinity))
+    command.error('error: --since is after --until');
   const paths = given.length > 0 ? given : auditPaths([], dataDir ?? loadConfigFile(config).config.dataDir);
   const { header, line } = FORMATS[format];
   const damaged = new Set<string>();
@@ -57,7 +70,8 @@ async function search(given: string[], { config, dataDir, format, ...query }: Se
     onFile: (path: string) => void (reading = path),
     onBadLine: (path: string) => void damaged.add(path),
     onBytes(count: number) {
-      if (((bytes += count) % PROGRESS_STEP) < count) showProgress(`Read ${Math.round(bytes / 2 ** 20)} MiB, found ${plural(calls, 'call')}`);
+      if ((bytes += count) % PROGRESS_STEP < count)
+        showProgress(`Read ${Math.round(bytes / 2 ** 20)} MiB, found ${plural(calls, 'call')}`);
     },
   };
   async function* text() {
@@ -78,6 +92,7 @@ async function search(given: string[], { config, dataDir, format, ...query }: Se
   });
   showProgress('');
   if (format === 'table') printError(plural(calls, 'call'));
-  for (const path of damaged) printError(`${path} has lines that are not records. Run "gatehouse audit verify".`);
+  for (const path of damaged)
+    printError(`${path} has lines that are not records. Run "gatehouse audit verify".`);
   if (damaged.size > 0) process.exitCode = EXIT.findings;
 }

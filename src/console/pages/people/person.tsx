@@ -11,6 +11,7 @@ import { explainLink } from '../access/explain.tsx';
 import { Grounds } from '../access/explanation.tsx';
 import { DecisionList } from '../decisions.tsx';
 import { RunList } from '../runs/runs.tsx';
+import { Grants } from './grants.tsx';
 
 export function PersonPage({ id, me }: { id: string; me: Me }) {
   const live = useLive<PersonView>(`/people/${id}`);
@@ -38,6 +39,7 @@ export function PersonPage({ id, me }: { id: string; me: Me }) {
               />
               <Marks marks={person.marks} />
             </div>
+            <Grants of={person.principal} me={me} />
             <h2 class="section">Refusals</h2>
             <DecisionList
               query={{ person: id, verdict: 'refused', limit: '10' }}
