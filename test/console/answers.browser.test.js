@@ -259,9 +259,9 @@ test("a person's page says why they have their roles, and pauses them or cuts th
   await link(page, 'bob@acme.test').click();
   for (const text of ['Grants reader', '1 of 9 per 24 d', 'No role of theirs permits it'])
     await seen(page, text);
-  for (const [names, shown, reason] of [
-    [['Pause'], 'Calls are paused', 'paused'],
-    [['Cut off', 'Cut off caller'], 'Calls are denied', 'policy_denied'],
+  for (const [shown, reason, ...names] of [
+    ['Calls are paused', 'paused', 'Pause'],
+    ['Calls are denied', 'policy_denied', 'Cut off', 'Cut off caller'],
   ]) {
     await press(page, ...names);
     await seen(page, shown);
@@ -306,4 +306,23 @@ test("a person's page revokes a grant", async () => {
   await press(page, 'Revoke', 'Revoke grant');
   await seen(page, 'No client has signed in');
   expect(await statusWith(gateway, tokens)).toBe(401);
+});
+
+test('times, approvers and cut names read plainly, and a notice leaves the navigation clear', async () => {
+  const tools = { '*': { permission: 'cases:read', approval: true, approvers: ['self'] } };
+  const gateway = await startConsole({ cases: { tools }, approvals: { wait: '0s', timeout: '5519s' } });
+  const name = 'a_very_long_name_'.repeat(8);
+  await gateway.bob.call(name);
+  const page = await open(gateway.linkFor('vera'));
+  const [notice, bar] = await Promise.all(
+    ['.notices p', '.bar'].map((each) => page.locator(each).boundingBox()),
+  );
+  expect(notice.y).toBeGreaterThan(bar.height);
+  for (const text of ['1 h 31 min left', 'It waits for the caller.']) await seen(page, text);
+  await visit(page, 'decisions');
+  const cell = page.getByRole('cell', { name });
+  await cell.hover();
+  expect(await cell.getAttribute('title')).toContain(name);
+  await link(page.getByRole('row', { name }), /\d\d:\d\d/).click();
+  await seen(page, /^1 call$/);
 });

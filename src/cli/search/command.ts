@@ -63,7 +63,7 @@ async function search(
   if ((query.since ?? -Infinity) > (query.until ?? Infinity))
     command.error('error: --since is after --until');
   const paths = given.length > 0 ? given : auditPaths([], dataDir ?? loadConfigFile(config).config.dataDir);
-  const { header, line } = FORMATS[format];
+  const layout = FORMATS[format];
   const damaged = new Set<string>();
   let [reading, bytes, calls] = ['', 0, 0];
   const hooks = {
@@ -75,12 +75,12 @@ async function search(
     },
   };
   async function* text() {
-    yield header;
+    yield layout.header;
     try {
       for await (const rows of searchCalls(paths, query, hooks)) {
         calls += rows.length;
         if (process.stdout.isTTY) showProgress('');
-        yield rows.map(line).join('');
+        yield rows.map((row) => layout.line(row)).join('');
       }
     } catch (error) {
       throw cannotRead(reading, error);

@@ -121,7 +121,8 @@ function Row({ row, roles }: { row: AccessRow; roles: readonly string[] }) {
     <tr>
       <th scope="row">
         <Code>{row.capability}</Code>
-        <p class="muted small">{`${row.upstream} · ${row.permissions.join(' + ')}`}</p>
+        <br />
+        <span class="muted small">{`${row.upstream} · ${row.permissions.join(' + ')} `}</span>
         <p class="terms">
           {row.drifted && <Badge tone="bad">Changed</Badge>}
           {row.approval !== 'never' && (

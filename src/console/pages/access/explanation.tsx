@@ -14,7 +14,9 @@ export function Explanation(explained: Explained) {
       {call && (
         <Settings title="It needs" none="No entry declares this capability." items={call.entries}>
           {({ permission, held }) => (
-            <span class={held ? '' : 'alarm'}>{`${permission}, ${held ? 'held' : 'not held'}`}</span>
+            <span
+              class={held ? '' : 'alarm'}
+            >{`${permission}, ${held ? 'which they have' : 'which they lack'}`}</span>
           )}
         </Settings>
       )}
