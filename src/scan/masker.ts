@@ -23,11 +23,13 @@ const PLAIN = /^[ !#-[\]-~]*$/;
 export class Masker {
   readonly #needles = new Needles();
   readonly #configured = new Set<string>();
-  /** Tokens come and go, so those that were used last are kept. */
-  readonly #tokens = new LRUCache<string, Buffer>({
+  /** Tokens come and go. Each is masked while it has a holder, or is among those that were used last. */
+  readonly #tokens = new Map<string, { readonly needle: Buffer; references: number }>();
+  readonly #holders = new FinalizationRegistry<string>((value) => this.#release(value));
+  readonly #recent = new LRUCache<string, true>({
     maxSize: 16 * 2 ** 20,
-    sizeCalculation: (needle) => 2 * needle.length + 300,
-    dispose: (needle) => this.#needles.delete(needle),
+    sizeCalculation: (_, value) => 2 * value.length + 300,
+    dispose: (_, value) => this.#release(value),
   });
   readonly #credentials = {
     kind: 'credential',
@@ -54,8 +56,12 @@ export class Masker {
 
   /** A token that has been fetched, signed or read from a file. Telling it again at each use keeps it. */
   addToken(value: string): void {
-    if (value.length >= MIN_MASKED_LENGTH && !this.#configured.has(value) && !this.#tokens.get(value))
-      this.#tokens.set(value, this.#add(value));
+    if (!this.#recent.get(value) && this.#retain(value)) this.#recent.set(value, true);
+  }
+
+  /** Masks a token until `holder` is collected, so that no flood of other tokens can push it out. */
+  holdToken(value: string, holder: object): void {
+    if (this.#retain(value)) this.#holders.register(holder, value);
   }
 
   readonly markerOf = (kind: string): string => `[redacted:${kind}:${this.#tags[0]}]`;
@@ -89,6 +95,20 @@ export class Masker {
   /** Whether a JSON text holds one of this gateway's markers, which is known by its end. */
   *holdsMarker(bytes: Buffer): Steps<boolean> {
     return (yield* findInJson(bytes, this.#markers, { limit: 1 })).length > 0;
+  }
+
+  /** Returns false for a value that is too short to mask, or is masked for good. */
+  #retain(value: string): boolean {
+    if (value.length < MIN_MASKED_LENGTH || this.#configured.has(value)) return false;
+    this.#tokens.getOrInsertComputed(value, () => ({ needle: this.#add(value), references: 0 })).references++;
+    return true;
+  }
+
+  #release(value: string): void {
+    const token = this.#tokens.get(value);
+    if (!token || --token.references > 0) return;
+    this.#tokens.delete(value);
+    this.#needles.delete(token.needle);
   }
 
   #add(value: string): Buffer {

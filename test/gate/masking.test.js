@@ -165,3 +165,17 @@ test('a credential that is too short to mask is left, with a warning', async () 
     expect.stringMatching(/bearer .* 16 characters/),
   ]);
 });
+
+test('a flood of other tokens does not unmask the one that a waiting call was sent with', async () => {
+  const answer = (exchange) => exchange.message.method === 'tools/call' || answerPlainly(exchange);
+  const gateway = await startGateway({ cases: { identity: true } }, { answer });
+  const waiting = heard(gateway.bob);
+  await expect.poll(() => gateway.upstream.calls).toHaveLength(1);
+  // Long subjects make long identity headers, so that few of them fill the cache of recent tokens.
+  for (let at = 0; at < 100; at++) {
+    const other = await gateway.as({ sub: `${at}${'s'.repeat(40_000)}`, hd: 'acme.test' });
+    await other.ask('ping');
+  }
+  saying(({ headers }) => headers['gatehouse-identity'])(gateway.upstream.calls[0]);
+  expect(await waiting).toMatch(MARKER);
+});

@@ -11,13 +11,16 @@ export function headerMasking(
   // With the identity header, a caller could go around the gateway to a server that trusts it.
   const names = [...carriers, IDENTITY_HEADER];
   const known = new WeakMap<HeaderList, string[]>();
-  const tokensIn = (headers: HeaderList) =>
-    headers
+  const holdTokens = (headers: HeaderList) => {
+    const tokens = headers
       .flatMap((name, at) => (at % 2 === 0 ? secretsIn(name, headers[at + 1] ?? '', names) : []))
       .flatMap(({ spellings }) => spellings);
+    for (const token of tokens) masker.holdToken(token, headers);
+    return tokens;
+  };
   return (headers) => {
     if (headers.length > 0)
-      for (const token of known.getOrInsertComputed(headers, tokensIn)) masker.addToken(token);
+      for (const token of known.getOrInsertComputed(headers, holdTokens)) masker.addToken(token);
     return headers;
   };
 }
