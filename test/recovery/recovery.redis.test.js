@@ -1,12 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { copyFileSync, existsSync, rmSync } from 'node:fs';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { DAY } from '../../src/core/clock.ts';
 import { checkStore } from '../../src/store/check.ts';
 import { openStore } from '../../src/store/open.ts';
 import { storeOptions } from '../../src/store/options.ts';
 import { journalPath } from '../../src/store/recovery/journal.ts';
-import { sqlitePath } from '../../src/store/sqlite.ts';
+import { SqliteEngine, sqlitePath } from '../../src/store/sqlite.ts';
 import { resume, stoppedClock, times } from '../bounds/world.js';
 import { PEOPLE } from '../support/gateway.js';
 import { startRedis } from '../support/redis.js';
@@ -181,12 +181,34 @@ describe('store.redis, added on the same dataDir', () => {
     expect(await leak(await before.restart(own.start, { store }))).toBe('flow_denied');
   });
 
-  test('leaves out a database that 0.1.0 left behind when it moved to a Redis that is in use', async () => {
-    const [before, running] = [await startRestartable(), await start()];
-    await before.admin.otto.control('long-lifted', { paused: true });
-    const gateway = await before.restart(() => rmSync(journalPath(before.dataDir)), {
-      store: running.config.store,
+  test('gets the state of 0.1.0 though a new replica has reached the empty Redis first', async () => {
+    const [before, newcomer] = [await startRestartable(), await start()];
+    await before.admin.otto.control('pause', { paused: true });
+    await newcomer.alice.call('export_cases');
+    const { store } = newcomer.config;
+    const gateway = await before.restart(() => rmSync(journalPath(before.dataDir)), { store });
+    expect([await controlsOf(gateway), await controlsOf(newcomer)]).toEqual([['pause'], ['pause']]);
+  });
+
+  test('gets the state of 0.1.0 at the second start, when the first was cut short', async () => {
+    const before = await startRestartable();
+    await before.admin.otto.control('pause', { paused: true });
+    const store = emptyStore();
+    const cutShort = vi.spyOn(SqliteEngine.prototype, 'export').mockImplementationOnce(function* () {
+      yield [{ key: 'budget/first', value: '1' }];
+      throw new Error('cut short');
     });
+    atEnd(() => cutShort.mockRestore());
+    await expect(before.restart(() => rmSync(journalPath(before.dataDir)), { store })).rejects.toThrow('cut short');
+    expect(await controlsOf(await before.restart(undefined, { store }))).toEqual(['pause']);
+  });
+
+  test('leaves out a database that 0.1.0 left behind when it moved to a Redis that is in use', async () => {
+    const [before, store] = [await startRestartable(), emptyStore()];
+    const used = await openStore(storeOptions.parse(store), { clock: Date.now });
+    await used.transact([{ op: 'put', key: 'controls-version', value: '"of 0.1.0"' }]).finally(() => used.close());
+    await before.admin.otto.control('long-lifted', { paused: true });
+    const gateway = await before.restart(() => rmSync(journalPath(before.dataDir)), { store });
     expect(await controlsOf(gateway)).toEqual([]);
     expect(gateway.logs).toContainEqual(
       expect.objectContaining({ level: 'warn', kept: `${sqlitePath(before.dataDir)}.old` }),

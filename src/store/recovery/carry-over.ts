@@ -11,6 +11,9 @@ import type { LossServices } from './loss.ts';
 
 const RECORDS_PER_TRANSACTION = 200;
 const COUNTER = /^\d+$/;
+const MARKER_LIFETIME = 30 * DAY;
+/** Tells a Redis that this release has begun to fill, in another replica or an interrupted start, from one of 0.1.0. */
+const BEGAN_EMPTY = 'carried/began-empty';
 
 /** Moves the state that `dataDir` holds in SQLite into Redis, and renames the database so that it happens once. */
 export async function carryOver(
@@ -20,11 +23,13 @@ export async function carryOver(
   { audit, clock, log }: LossServices,
 ): Promise<void> {
   const path = sqlitePath(dataDir);
-  if (!existsSync(path)) return;
+  // A replica with nothing to carry starts though Redis is down.
+  if (!existsSync(path)) return void (await noteIfEmpty(redis, clock()).catch(() => {}));
   const kept = `${path}.old`;
   try {
+    const beganEmpty = await noteIfEmpty(redis, clock());
     // 0.1.0 had no journal, and left the database behind when it moved to Redis. That state is outdated.
-    const isOutdated = journal.isNew && (await redis.run([{ op: 'count', prefix: '' }], clock()))[0] !== 0;
+    const isOutdated = journal.isNew && !beganEmpty;
     const count = await copy(path, isOutdated ? undefined : redis, clock());
     renameSync(path, kept);
     if (isOutdated)
@@ -38,6 +43,21 @@ export async function carryOver(
   }
 }
 
+/** Whether Redis is empty, or was when a replica first reached it. */
+async function noteIfEmpty(redis: Engine, now: number): Promise<boolean> {
+  const [count, marker] = await redis.run(
+    [
+      { op: 'count', prefix: '' },
+      { op: 'get', key: BEGAN_EMPTY },
+    ],
+    now,
+  );
+  if (count !== 0) return Boolean(marker);
+  const note = { op: 'put', key: BEGAN_EMPTY, value: 'true', expiresAt: now + MARKER_LIFETIME } as const;
+  await redis.run([{ op: 'transact', steps: [note] }], now);
+  return true;
+}
+
 /** Closing the database also folds its write-ahead log into the one file. */
 async function copy(path: string, target: Engine | undefined, now: number): Promise<number> {
   using source = new SqliteEngine(path, 0);
@@ -48,7 +68,7 @@ async function copy(path: string, target: Engine | undefined, now: number): Prom
     const marker = `carried/${hash('sha256', JSON.stringify(rows), 'base64url')}`;
     const steps: Step[] = [
       { op: 'expect', key: marker, value: undefined },
-      { op: 'put', key: marker, value: 'true', expiresAt: now + 30 * DAY },
+      { op: 'put', key: marker, value: 'true', expiresAt: now + MARKER_LIFETIME },
       ...live.map(({ key, value, expiresAt }): Step =>
         COUNTER.test(value)
           ? { op: 'add', key, by: Number(value), expiresAt }
