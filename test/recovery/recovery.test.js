@@ -3,6 +3,8 @@ import os from 'node:os';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { HOUR, MINUTE } from '../../src/core/clock.ts';
 import { Journal, journalPath } from '../../src/store/recovery/journal.ts';
+import { RollbackDetector } from '../../src/store/recovery/rollback-detector.ts';
+import { SqliteEngine, sqlitePath } from '../../src/store/sqlite.ts';
 import { steadyClock } from '../../src/store/steady-clock.ts';
 import { scratchFolder } from '../support/servers.js';
 import { expectNothingLapsed, expectOperatorTold, startRestartable, steppableClock } from './world.js';
@@ -73,4 +75,26 @@ test('a mark that is set during a step ahead lasts its time by the new clock too
   await gateway.alice.call('export_cases');
   const [{ expiresAt }] = await gateway.admin.vera.items('/marks');
   expect(expiresAt).toBeGreaterThanOrEqual(calledAt + 8 * HOUR);
+});
+
+test('a store that comes back without its data is noticed, though its first answer is lost', async () => {
+  using before = new SqliteEngine(sqlitePath(scratchFolder()), 0);
+  using emptied = new SqliteEngine(sqlitePath(scratchFolder()), 0);
+  const engine = { run: vi.fn((...batch) => before.run(...batch)) };
+  const [journal, reportLoss] = [new Journal(scratchFolder(), Date.now, 10_000), vi.fn()];
+  const detector = new RollbackDetector(engine, journal, reportLoss);
+  const put = (key) => [{ op: 'put', key, value: 'true' }];
+  const write = (key) => detector.run([{ op: 'transact', steps: put(key) }], Date.now());
+  await write('mark');
+  journal.setRedo('mark', put('mark'));
+
+  engine.run
+    .mockImplementation((...batch) => emptied.run(...batch))
+    .mockRejectedValueOnce(new Error('down'))
+    .mockImplementationOnce((...batch) => (emptied.run(...batch), Promise.reject(new Error('no answer'))));
+  await expect(write('budget')).rejects.toThrow('down');
+  await expect(write('budget')).rejects.toThrow('no answer');
+  expect(await detector.run([{ op: 'get', key: 'mark' }], Date.now())).toEqual(['true']);
+  expect(reportLoss).toHaveBeenCalledOnce();
+  await journal.sync();
 });

@@ -39,7 +39,9 @@ export class RollbackDetector implements Engine {
   #checkpoint: Checkpoint;
   #sequence: number;
   #losses = 0;
-  #replay: Promise<void> | undefined;
+  /** Whether the store may have been replaced since it last answered: at the start, and after a failure. */
+  #isInDoubt = true;
+  #recovery: Promise<void> | undefined;
   readonly #engine: Engine;
   readonly #journal: Journal;
   readonly #reportLoss: LossReporter;
@@ -57,8 +59,8 @@ export class RollbackDetector implements Engine {
   }
 
   async run(operations: readonly Operation[], now: number): Promise<EngineReply[]> {
-    if (this.#checkpoint.lost)
-      await (this.#replay ??= this.#redo(now).finally(() => (this.#replay = undefined)));
+    if (this.#isInDoubt || this.#checkpoint.lost)
+      await (this.#recovery ??= this.#recover(now).finally(() => (this.#recovery = undefined)));
     const { key, at } = this.#checkpoint;
     const losses = this.#losses;
     const writes = operations.some(({ op }) => op === 'transact');
@@ -70,13 +72,9 @@ export class RollbackDetector implements Engine {
         steps: [{ op: 'put', key, value: String(sequence), expiresAt: now + RECORD_LIFETIME }],
       });
     }
-    const replies = await this.#engine.run(batch, now);
+    const replies = await this.#send(batch, now);
     const found = replies.shift();
-    if (losses === this.#losses && isRolledBack(this.#checkpoint, found, now)) {
-      this.#losses++;
-      this.#save({ key, sequence: 0, at: 0, lost: true });
-      this.#reportLoss('state_lost', 'the store lacks changes that it had acknowledged');
-    }
+    if (losses === this.#losses) this.#compare(found, now);
     if (losses !== this.#losses) {
       if (writes) throw new Error('the store has lost data, and is being restored');
       return this.run(operations, now);
@@ -87,6 +85,32 @@ export class RollbackDetector implements Engine {
 
   [Symbol.dispose](): void {
     this.#engine[Symbol.dispose]();
+  }
+
+  async #send(batch: readonly Operation[], now: number): Promise<EngineReply[]> {
+    try {
+      return await this.#engine.run(batch, now);
+    } catch (error) {
+      this.#isInDoubt = true;
+      throw error;
+    }
+  }
+
+  #compare(found: EngineReply | undefined, now: number): void {
+    if (!isRolledBack(this.#checkpoint, found, now)) return;
+    this.#losses++;
+    this.#save({ key: this.#checkpoint.key, sequence: 0, at: 0, lost: true });
+    this.#reportLoss('state_lost', 'the store lacks changes that it had acknowledged');
+  }
+
+  /** A store in doubt is read first. A write would store a higher number, which hides a loss if its reply never comes. */
+  async #recover(now: number): Promise<void> {
+    if (this.#isInDoubt) {
+      const [found] = await this.#send([{ op: 'get', key: this.#checkpoint.key }], now);
+      this.#compare(found, now);
+      this.#isInDoubt = false;
+    }
+    if (this.#checkpoint.lost) await this.#redo(now);
   }
 
   #save(checkpoint: Checkpoint): void {
@@ -102,7 +126,7 @@ export class RollbackDetector implements Engine {
       op: 'transact',
       steps: [{ op: 'delete', key }, ...steps],
     }));
-    while (due.length > 0) await this.#engine.run(due.splice(0, MAX_BATCH), now);
+    while (due.length > 0) await this.#send(due.splice(0, MAX_BATCH), now);
     this.#save({ key, sequence, at: now });
   }
 }
