@@ -34,6 +34,21 @@ export function chargeSuite(newFleet) {
       expect(await supervisor.operator.getRun(session.run)).toBeUndefined();
       expect(outcome(await spend())).toBe('budget_exhausted');
     });
+
+    it('do not start again for a session that another replica has evicted', async () => {
+      const fleet = newFleet({ runs: { maxPerPrincipal: 1 } });
+      const [one, other] = [await fleet.start(), await fleet.start()];
+      const session = one.open(caller, 'first');
+      const spend = () => charge(one, { budgets: [budget(1, 'session')] }, { session, run: session.run });
+      expect(outcome(await spend())).toBe('charged');
+      await one.flush();
+      fleet.place.now += MINUTE;
+      other.open(caller, 'second');
+      await expect.poll(() => fleet.entries('run.closed')).toMatchObject([{ run: session.run }]);
+      expect((await times(2, spend)).map(outcome)).not.toContain('charged');
+      expect([outcome(await spend()), one.hasEnded(session)]).toEqual(['unknown_session', true]);
+      await expect.poll(() => one.store.count('budget/run/')).toBe(0);
+    });
   });
 
   describe('a continuation', () => {

@@ -15,6 +15,8 @@ export const STORE_UNAVAILABLE = new Refusal(
   'the gateway cannot reach its store, so nothing was done; try again shortly.',
 );
 
+const EVICTED = new Refusal('unknown_session', 'this session has ended, so start a new one.');
+
 /** An approval or a retry that is valid for one call, and is spent together with the budgets. */
 export interface SingleUseGrant {
   readonly approvedBy: Actor | undefined;
@@ -52,7 +54,11 @@ export class Quotas {
     const budgets = longestFirst(obligations.budgets, account.now);
     const counters = budgets.map((budget) => toSpend(budget, account));
     const marks = this.#marks.toSet(call, obligations.marks, singleUse?.approvedBy !== undefined);
-    const failed = await store.transact([...(singleUse?.spend ?? []), ...counters, ...marks]);
+    // An eviction drops a session's counters. The look-up follows the transaction, so it sees any that came before.
+    const [failed, wasEvicted] = await Promise.all([
+      store.transact([...(singleUse?.spend ?? []), ...counters, ...marks]),
+      budgets.some(isPerSession) && sessionEnd(call.run) !== undefined && this.#runs.wasEvicted(call.run, call),
+    ]);
     if (failed) {
       const budget = budgets[counters.findIndex((counter) => counter === failed)];
       return budget && exhausted(budget, account.now);
@@ -68,6 +74,7 @@ export class Quotas {
       if (use) journal.setRedo(call.callId, undefined);
       await (refunded ??= store.transact(steps).catch(fault));
     };
+    if (wasEvicted) return refund().then(() => EVICTED);
     const charge = { approvedBy: singleUse?.approvedBy, refund };
     if (!use && marks.length === 0) return charge;
     // A mark that is lost would let data out, and a use that is lost would let an approved call run twice.
@@ -91,7 +98,7 @@ export class Quotas {
 
   async #account(call: SupervisedCall, budgets: readonly Budget[]): Promise<Account | Refusal> {
     let { run } = call;
-    if (budgets.some(({ per }) => per === 'session') && sessionEnd(run) === undefined) {
+    if (budgets.some(isPerSession) && sessionEnd(run) === undefined) {
       // Only the run that the store names may be charged, and it may have changed while the call was held.
       run = await this.#runs.touch(call, undefined);
       if (run === UNKNOWN_RUN) return STORE_UNAVAILABLE;
@@ -100,6 +107,8 @@ export class Quotas {
     return { principal: call.principal, run, now: this.#context.clock() };
   }
 }
+
+const isPerSession = ({ per }: Budget) => per === 'session';
 
 /** What spends a grant again in a store that has gone back: its writes, and the conditions on those records. */
 function redoOf(spend: readonly Step[]): { steps: Step[]; expiresAt: number } {

@@ -80,6 +80,14 @@ export class Runs {
     return this.#sessions.peek(run) === true;
   }
 
+  /** Asks the store, since this replica learns of another one's eviction only at its next flush. */
+  async wasEvicted(id: string, { principal }: Caller): Promise<boolean> {
+    if (await this.#records.find(id)) return false;
+    const wasEvicted = await this.#limit.wasEvicted(id, this.#records.ownerOf(principal));
+    if (wasEvicted) this.#sessions.set(id, true);
+    return wasEvicted;
+  }
+
   /** Records that a run has ended for good, here or on another replica. */
   forget({ id, principal, upstream }: Pick<RunRecord, 'id' | 'principal' | 'upstream'>): void {
     const caller = callerId(principal, upstream);
