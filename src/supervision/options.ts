@@ -16,8 +16,8 @@ const approvals = z
     wait: duration.optional().describe('How long a request waits before approval_pending. Default 45s.'),
     maxPending: integer(1).default(20).describe('Undecided approvals that one principal may have.'),
     ignoreMeta: listOf(text)
-      .default(['claudecode/toolUseId', 'vscode.requestId'])
-      .describe('Keys of _meta that a client changes with each request. An approval does not cover them.'),
+      .default([])
+      .describe('Further keys of _meta that a client changes with each request. An approval does not cover them.'),
     webhook: webhook.optional().describe('Told when an approval opens and ends.'),
   })
   .refine(({ wait = 0, timeout }) => wait <= timeout, { path: ['wait'], error: 'must not exceed timeout' })

@@ -102,4 +102,22 @@ export function retrySuite(place) {
     expect(one.upstream.calls).toEqual([]);
     expect(await send({ ...perRequest('2'), tenant: 'A' })).toBe('ran');
   });
+
+  test('a key that may change with each request is covered and shown once it holds more than its purpose needs', async () => {
+    const { alice, admin, upstream } = await place.one({ approvals: { wait: '0s', ignoreMeta: 'acme/turn' } });
+    const send = async (_meta) => outcomeOf(await alice.ask('tools/call', { name: 'delete_case', _meta }));
+    await send({});
+    await admin.lena.approve(await admin.lena.held());
+    const smuggled = [
+      { 'claudecode/toolUseId': { cascade: true } },
+      { 'vscode.requestId': 'x'.repeat(200) },
+      { progressToken: 'x'.repeat(200) },
+      { baggage: `notes=${'x'.repeat(3000)}` },
+    ];
+    for (const meta of smuggled) expect(await send(meta)).toBe('approval_pending');
+    expect((await admin.lena.items('/approvals')).map(({ meta }) => meta)).toEqual(smuggled);
+    expect(upstream.calls).toEqual([]);
+    const usual = { 'claudecode/toolUseId': 'toolu_01A', baggage: 'trace=1', 'acme/turn': { id: 2 } };
+    expect(await send(usual)).toBe('ran');
+  });
 }

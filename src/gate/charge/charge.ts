@@ -1,15 +1,19 @@
 import type { Capability } from '../../core/capability.ts';
+import { isObject } from '../../core/json.ts';
+import type { Json } from '../../core/json.ts';
 import { Refusal } from '../../core/refusal.ts';
 import type { AuthorizedCall } from '../../policy/evaluate/evaluate.ts';
 import type { Obligations } from '../../policy/evaluate/obligations.ts';
 import type { Charge, SupervisedCall, Supervision } from '../../supervision/supervision.ts';
 import { NO_OBLIGATIONS } from '../authorize/authorize.ts';
+import type { RequestContext } from '../request/context.ts';
 import type { InFlightRequest } from '../request/in-flight-request.ts';
 import type { Outbound } from '../seals/unseal.ts';
 
-const CALL_PARAMS = new Set(['name', 'uri', 'arguments', 'task', '_meta']);
+const CALL_PARAMS = new Set(['arguments', '_meta']);
 /** Answers to a server's questions pass only with the state that proves that it asked. */
 const RETRY_PARAMS = new Set([...CALL_PARAMS, 'requestState', 'inputResponses']);
+const TASK_TIMES = new Set(['ttl', 'pollInterval']);
 const UNSEEN_INPUT = new Refusal(
   'argument_denied',
   'a call that needs approval may carry input only in its arguments, which the approver reads.',
@@ -23,13 +27,19 @@ export function chargeCall(
   { continues }: Outbound,
   supervision: Supervision,
 ): Refusal | Promise<Charge | Refusal> {
-  const { message } = request.context;
-  const known = continues ? RETRY_PARAMS : CALL_PARAMS;
-  const isUnseen = ([key, value]: [string, unknown]) => value !== null && !known.has(key);
-  if (obligations.approvers.length > 0 && Object.entries(message?.params ?? {}).some(isUnseen))
-    return UNSEEN_INPUT;
+  if (obligations.approvers.length > 0 && hasUnseenInput(request.context, continues ? RETRY_PARAMS : CALL_PARAMS)) return UNSEEN_INPUT;
   return supervision.charge(supervised(request, { capability, args, obligations, continues }));
 }
+
+function hasUnseenInput({ message, intent }: RequestContext, known: ReadonlySet<string>): boolean {
+  const isSeen = ([key, value = null]: [string, Json | undefined]) =>
+    value === null || known.has(key) || key === intent.method.routedBy || (key === 'task' && holdsOnlyTimes(value));
+  return !Object.entries(message?.params ?? {}).every(isSeen);
+}
+
+const holdsOnlyTimes = (task: Json) =>
+  isObject(task) &&
+  Object.entries(task).every(([key, value]) => TASK_TIMES.has(key) && (value === null || typeof value === 'number'));
 
 /** Counts budgets or sets marks, apart from a call's own charge. */
 export function spend(

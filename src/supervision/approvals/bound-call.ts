@@ -16,15 +16,28 @@ export interface BoundCall {
   readonly input: string;
 }
 
-/** The `_meta` keys that MCP 2026-07-28 reserves for describing a request ("Reserved keys"). A repeat may change them. */
-const PER_REQUEST_KEYS = new Set([
-  'progressToken',
-  'traceparent',
-  'tracestate',
-  'baggage',
-  ...['protocolVersion', 'clientInfo', 'clientCapabilities', 'logLevel'].map(
-    (name) => `io.modelcontextprotocol/${name}`,
-  ),
+const MAX_ID = 128;
+const MAX_DESCRIPTION = 2048;
+
+const isId = (value: Json) =>
+  value === null || typeof value === 'number' || (typeof value === 'string' && value.length <= MAX_ID);
+const isDescription = (value: Json) => canonicalJson(value).length <= MAX_DESCRIPTION;
+
+/**
+ * The `_meta` keys that a repeat may change: those that MCP 2026-07-28 reserves for describing a request ("Reserved
+ * keys"), and the call ids of well-known clients. A value that its key has no need for is covered like any other.
+ */
+const PER_REQUEST_KEYS = new Map([
+  ['progressToken', isId],
+  ['traceparent', isId],
+  ['tracestate', isDescription],
+  ['baggage', isDescription],
+  ['io.modelcontextprotocol/protocolVersion', isId],
+  ['io.modelcontextprotocol/logLevel', isId],
+  ['io.modelcontextprotocol/clientInfo', isDescription],
+  ['io.modelcontextprotocol/clientCapabilities', isDescription],
+  ['claudecode/toolUseId', isId],
+  ['vscode.requestId', isId],
 ]);
 
 export function bindCall(call: SupervisedCall, ignoredMeta: readonly string[]): BoundCall {
@@ -44,7 +57,7 @@ export function bindCall(call: SupervisedCall, ignoredMeta: readonly string[]): 
 function coveredMeta(meta: Json | undefined, ignored: readonly string[]): Json | undefined {
   if (!isObject(meta)) return meta ?? undefined;
   const covered = Object.entries(meta).filter(
-    ([key]) => !PER_REQUEST_KEYS.has(key) && !ignored.includes(key),
+    ([key, value = null]) => !PER_REQUEST_KEYS.get(key)?.(value) && !ignored.includes(key),
   );
   return covered.length > 0 ? Object.fromEntries(covered) : undefined;
 }
