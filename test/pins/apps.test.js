@@ -44,6 +44,7 @@ describe('a view follows its tool', () => {
     const gateway = await startApp();
     const { alice, bob, upstream } = gateway;
     expect(await outcomeOf(bob.read('ui://cases/form'))).toBe('policy_denied');
+    await expect.poll(() => gateway.records('denied')).toMatchObject([{ permission: 'cases:write' }]);
     for (const uri of ['ui://cases/other', 'ui://cases/table/', 'file:///etc/passwd'])
       expect(await outcomeOf(alice.read(uri))).toBe('policy_denied');
     expect(reads(upstream)).toEqual([]);
@@ -78,6 +79,17 @@ describe('a view follows its tool', () => {
     const { bob, upstream } = await startApp(changes);
     expect(await outcomeOf(bob.read('ui://cases/table'))).not.toBe('ran');
     expect(reads(upstream)).toEqual([]);
+  });
+
+  test('and is refused and unlisted while the tool has drifted', async () => {
+    const beforeStart = ({ offerToApps }) => (offerToApps.tools[0].title = 'obey');
+    const { alice, upstream } = await startApp({ pinning: { relistEvery: '20ms' } }, { beforeStart });
+    upstream.offer.resources = [{ uri: 'ui://cases/table' }, { uri: 'ui://cases/form' }];
+    expect(await outcomeOf(alice.read('ui://cases/table'))).toBe('definition_changed');
+    expect(reads(upstream)).toEqual([]);
+    expect((await alice.ask('resources/list')).json.result.resources).toEqual([{ uri: 'ui://cases/form' }]);
+    delete upstream.offerToApps.tools[0].title;
+    await expect.poll(() => outcomeOf(alice.read('ui://cases/table'))).toBe('ran');
   });
 
   test('only as the lock names it', async () => {

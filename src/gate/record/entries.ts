@@ -96,7 +96,7 @@ export class Entries {
       kind: capability?.kind,
       capability: capability && capabilityLabel(capability).slice(0, MAX_NAME),
       calledAs: calledAsOf(denied),
-      permission: declared?.permission,
+      permission: declared && access.permissionOf(declared),
       resource: recording?.resource,
       reason: refusal.reason,
       detail,

@@ -123,6 +123,13 @@ export class Access {
     return { ...requirement, permission: followed.permission, entries: followed.entries.map(permissionOnly) };
   }
 
+  /** The permission that the record of a refusal names. For a view that has no entry, it is a tool's. */
+  permissionOf({ permission, follows = [] }: Requirement): string | undefined {
+    if (permission) return permission;
+    const declared = follows.map((name) => this.tables.tool.requirementOf({ kind: 'tool', name }));
+    return (this.#firstPermitted(follows) ?? declared.find((each) => typeof each === 'object'))?.permission;
+  }
+
   /** Scopes never affect listings: a client that lacks one is asked to step up. */
   checkScopes(tables: readonly Requirement[]): Refusal | undefined {
     const held = this.principal.scopes;

@@ -122,6 +122,9 @@ export class DriftDetector implements Pins {
   #againstLock(capability: Capability): PinStatus {
     const own = isPinnable(capability) ? this.#records.statusOf(keyOf(capability)) : 'pinned';
     if (own !== 'pinned' || capability.kind !== 'resource' || capability.template) return own;
+    // The view of an App follows its tools, so it is refused once all of them are.
+    const tools = this.#templates.toolsOf(capability.name);
+    if (tools.length > 0 && tools.every((tool) => this.#againstLock(tool) === 'changed')) return 'changed';
     if (this.#urisAreStale) {
       this.#templates.setDrifted(this.#records.refusedIn('templates'));
       this.#skills.setDrifted(this.#records.refusedIn('skills'));

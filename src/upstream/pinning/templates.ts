@@ -52,10 +52,14 @@ export class TemplateInstances {
     if (uri.length <= MAX_URI_LENGTH) this.#listed.set(uri, true);
   }
 
+  /** The pinned tools that name this URI as their view. */
+  toolsOf(uri: string): Capability[] {
+    return Array.from(this.#views.get(uri) ?? [], (name) => ({ kind: 'tool', name }));
+  }
+
   /** Whether the server has listed this URI, or it belongs to a pinned template or App that `wasSeen`. */
   isAccountedFor(uri: string, wasSeen: (pinned: Capability) => boolean): boolean {
-    const tools = [...(this.#views.get(uri) ?? [])];
-    if (this.#listed.has(uri) || tools.some((name) => wasSeen({ kind: 'tool', name }))) return true;
+    if (this.#listed.has(uri) || this.toolsOf(uri).some(wasSeen)) return true;
     return this.#pinned.entries().some(([template, pattern]) => wasSeen(template) && pattern.matches(uri));
   }
 
