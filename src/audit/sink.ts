@@ -21,7 +21,7 @@ export interface AuditSink {
 
 export const newChain = (chain = randomBytes(6).toString('hex')): Link => ({ chain, seq: 0, mac: '' });
 
-/** Keeps `open` up to date with one more record. */
+/** Keeps `open` up to date with one more record. An approver's record has the `callId` too, and closes nothing. */
 export function trackAttempts<Item extends HasEntry>(
   open: Pick<BusyMap<string, Item>, 'set' | 'delete'>,
   item: Item,
@@ -29,7 +29,7 @@ export function trackAttempts<Item extends HasEntry>(
   const { event, callId } = item.entry;
   if (callId === undefined) return;
   if (event === 'attempt') open.set(callId, item);
-  else open.delete(callId);
+  else if (event === 'success' || event === 'failure') open.delete(callId);
 }
 
 /** Nothing can be read back from a stream, so each start begins a chain. */

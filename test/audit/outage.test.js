@@ -1,4 +1,5 @@
 import { afterEach, expect, test, vi } from 'vitest';
+import { auditOptions } from '../../src/audit/options.ts';
 import { PolicyArchive } from '../../src/audit/policy-archive.ts';
 import { newChain } from '../../src/audit/sink.ts';
 import { AuditTrail } from '../../src/audit/trail.ts';
@@ -98,4 +99,17 @@ test('what was refused during a stall is recorded as not done if its write ends 
     'failure a audit_unavailable',
     'admin  audit_unavailable',
   ]);
+});
+
+test("a second approver's late record does not stand in for the outcome of a call that is interrupted", async () => {
+  const [dataDir, options] = [scratchFolder(), auditOptions.parse({})];
+  const keyring = new Keyring(['a secret for the tests of the audit trail']);
+  const written = [];
+  const services = { keyring, clock: Date.now, onAudit: (record) => written.push(record) };
+  const trail = await AuditTrail.open(dataDir, options, services);
+  await trail.require(attempt('held'));
+  await trail.append({ event: 'admin', action: 'approval.approve', callId: 'held', reason: 'already_decided' });
+  await trail.close();
+  await (await AuditTrail.open(dataDir, options, services)).close();
+  expect(written.slice(2)).toMatchObject([{ event: 'failure', callId: 'held', reason: 'interrupted' }]);
 });
