@@ -1,6 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { DAY, HOUR, MINUTE } from '../../src/core/clock.ts';
 import { actorOf } from '../../src/core/principal.ts';
+import { auditWaiting, hasUnaudited, toAuditLater } from '../../src/supervision/controls/control-records.ts';
 import { alice, bob, budget, caller, charge, everythingIn, lead, outcome, person, times } from './fleet.js';
 
 const entry = (event, run, fields) => ({ event, run, ...actorOf(alice), upstream: 'cases', ...fields });
@@ -141,6 +142,16 @@ export function runSuite(newFleet) {
       expect(await later.operator.deleteControl('narrow é', lead)).toBe(false);
       expect(later.controls).toEqual([]);
       expect(fleet.entries('admin').map(({ action }) => action)).toEqual(['control.put', 'control.delete']);
+    });
+
+    it("keep the record of a command's change until a trail has taken it", async () => {
+      const { place } = newFleet();
+      const store = await place.open();
+      await store.transact([toAuditLater({ event: 'admin' }, place.now)]);
+      await expect(auditWaiting(store, () => Promise.reject(new Error('full')))).rejects.toThrow('full');
+      const written = [];
+      await auditWaiting(store, async (record) => written.push(record));
+      expect([written, await hasUnaudited(store)]).toEqual([[{ event: 'admin' }], false]);
     });
 
     it('are not stored when invalid or unaudited', async () => {

@@ -127,7 +127,7 @@ async function audit(store: Store, config: Config): Promise<boolean> {
       meter: { auditFailure() {}, auditDropped() {} },
     };
     const trail = await AuditTrail.open(dataDir, config.audit, services);
-    await records.auditWaiting(store, (entry) => trail.append(entry)).finally(() => trail.close());
+    await records.auditWaiting(store, (entry) => trail.require(entry)).finally(() => trail.close());
   }
   const deadline = performance.now() + AUDIT_WAIT_MS;
   while (await records.hasUnaudited(store)) {

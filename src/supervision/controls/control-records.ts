@@ -63,7 +63,7 @@ export const toAuditLater = (entry: AuditEntry, now: number) => put(UNAUDITED + 
 
 export const hasUnaudited = async (store: Store) => (await store.count(UNAUDITED)) > 0;
 
-/** Moves the entries of `toAuditLater` to the trail. Of several replicas, one takes each. */
+/** Moves the entries of `toAuditLater` to the trail. Of several replicas, one takes each, and puts it back if it fails. */
 export async function auditWaiting(
   store: Store,
   append: (entry: AuditEntry) => Promise<void>,
@@ -73,6 +73,10 @@ export async function auditWaiting(
       { op: 'expect', key, value },
       { op: 'delete', key },
     ]);
-    if (!failed) await append(JSON.parse(value) as AuditEntry);
+    if (failed) continue;
+    await append(JSON.parse(value) as AuditEntry).catch(async (error: unknown) => {
+      await store.transact([{ op: 'put', key, value }]);
+      throw error;
+    });
   }
 }
