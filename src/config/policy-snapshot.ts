@@ -12,7 +12,6 @@ const ISSUER_KEYS = [
   'claims',
   'requiredClaims',
   'acceptIdTokens',
-  'acceptIdTokens',
   'trustEmail',
   'scopeAliases',
   'scopePrefix',

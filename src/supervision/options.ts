@@ -17,7 +17,9 @@ const approvals = z
     maxPending: integer(1).default(20).describe('Undecided approvals that one principal may have.'),
     ignoreMeta: listOf(text)
       .default([])
-      .describe('Further keys of _meta that a client changes with each request. An approval does not cover them.'),
+      .describe(
+        'Further keys of _meta that a client changes with each request. An approval does not cover them.',
+      ),
     webhook: webhook.optional().describe('Told when an approval opens and ends.'),
   })
   .refine(({ wait = 0, timeout }) => wait <= timeout, { path: ['wait'], error: 'must not exceed timeout' })

@@ -108,7 +108,12 @@ test("a second approver's late record does not stand in for the outcome of a cal
   const services = { keyring, clock: Date.now, onAudit: (record) => written.push(record) };
   const trail = await AuditTrail.open(dataDir, options, services);
   await trail.require(attempt('held'));
-  await trail.append({ event: 'admin', action: 'approval.approve', callId: 'held', reason: 'already_decided' });
+  await trail.append({
+    event: 'admin',
+    action: 'approval.approve',
+    callId: 'held',
+    reason: 'already_decided',
+  });
   await trail.close();
   await (await AuditTrail.open(dataDir, options, services)).close();
   expect(written.slice(2)).toMatchObject([{ event: 'failure', callId: 'held', reason: 'interrupted' }]);

@@ -104,7 +104,9 @@ export function retrySuite(place) {
   });
 
   test('a key that may change with each request is covered and shown once it holds more than its purpose needs', async () => {
-    const { alice, admin, upstream } = await place.one({ approvals: { wait: '0s', ignoreMeta: 'acme/turn' } });
+    const { alice, admin, upstream } = await place.one({
+      approvals: { wait: '0s', ignoreMeta: 'acme/turn' },
+    });
     const send = async (_meta) => outcomeOf(await alice.ask('tools/call', { name: 'delete_case', _meta }));
     await send({});
     await admin.lena.approve(await admin.lena.held());

@@ -18,8 +18,17 @@ test.each([
 
 test('a call that needs approval carries no input that its approver would not see', async () => {
   const tools = { delete_case: { permission: 'cases:write', approval: true } };
-  const { alice, upstream } = await startGateway({ admin: { clients: 'console' }, approvals: { wait: '0s' }, cases: { tools } });
-  for (const unseen of [{ inputResponses: { confirm: { action: 'accept' } } }, { cascade: true }, { uri: 'cases://all' }, { task: { ttl: 1000, cascade: true } }]) {
+  const { alice, upstream } = await startGateway({
+    admin: { clients: 'console' },
+    approvals: { wait: '0s' },
+    cases: { tools },
+  });
+  for (const unseen of [
+    { inputResponses: { confirm: { action: 'accept' } } },
+    { cascade: true },
+    { uri: 'cases://all' },
+    { task: { ttl: 1000, cascade: true } },
+  ]) {
     expect(reasonOf(await alice.askStateless('tools/call', { name: 'delete_case', ...unseen }))).toBe(
       'argument_denied',
     );

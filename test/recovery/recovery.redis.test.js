@@ -199,14 +199,18 @@ describe('store.redis, added on the same dataDir', () => {
       throw new Error('cut short');
     });
     atEnd(() => cutShort.mockRestore());
-    await expect(before.restart(() => rmSync(journalPath(before.dataDir)), { store })).rejects.toThrow('cut short');
+    await expect(before.restart(() => rmSync(journalPath(before.dataDir)), { store })).rejects.toThrow(
+      'cut short',
+    );
     expect(await controlsOf(await before.restart(undefined, { store }))).toEqual(['pause']);
   });
 
   test('leaves out a database that 0.1.0 left behind when it moved to a Redis that is in use', async () => {
     const [before, store] = [await startRestartable(), emptyStore()];
     const used = await openStore(storeOptions.parse(store), { clock: Date.now });
-    await used.transact([{ op: 'put', key: 'controls-version', value: '"of 0.1.0"' }]).finally(() => used.close());
+    await used
+      .transact([{ op: 'put', key: 'controls-version', value: '"of 0.1.0"' }])
+      .finally(() => used.close());
     await before.admin.otto.control('long-lifted', { paused: true });
     const gateway = await before.restart(() => rmSync(journalPath(before.dataDir)), { store });
     expect(await controlsOf(gateway)).toEqual([]);

@@ -27,19 +27,28 @@ export function chargeCall(
   { continues }: Outbound,
   supervision: Supervision,
 ): Refusal | Promise<Charge | Refusal> {
-  if (obligations.approvers.length > 0 && hasUnseenInput(request.context, continues ? RETRY_PARAMS : CALL_PARAMS)) return UNSEEN_INPUT;
+  if (
+    obligations.approvers.length > 0 &&
+    hasUnseenInput(request.context, continues ? RETRY_PARAMS : CALL_PARAMS)
+  )
+    return UNSEEN_INPUT;
   return supervision.charge(supervised(request, { capability, args, obligations, continues }));
 }
 
 function hasUnseenInput({ message, intent }: RequestContext, known: ReadonlySet<string>): boolean {
   const isSeen = ([key, value = null]: [string, Json | undefined]) =>
-    value === null || known.has(key) || key === intent.method.routedBy || (key === 'task' && holdsOnlyTimes(value));
+    value === null ||
+    known.has(key) ||
+    key === intent.method.routedBy ||
+    (key === 'task' && holdsOnlyTimes(value));
   return !Object.entries(message?.params ?? {}).every(isSeen);
 }
 
 const holdsOnlyTimes = (task: Json) =>
   isObject(task) &&
-  Object.entries(task).every(([key, value]) => TASK_TIMES.has(key) && (value === null || typeof value === 'number'));
+  Object.entries(task).every(
+    ([key, value]) => TASK_TIMES.has(key) && (value === null || typeof value === 'number'),
+  );
 
 /** Counts budgets or sets marks, apart from a call's own charge. */
 export function spend(

@@ -57,7 +57,9 @@ export class Quotas {
     // An eviction drops a session's counters. The look-up follows the transaction, so it sees any that came before.
     const [failed, wasEvicted] = await Promise.all([
       store.transact([...(singleUse?.spend ?? []), ...counters, ...marks]),
-      budgets.some(isPerSession) && sessionEnd(call.run) !== undefined && this.#runs.wasEvicted(call.run, call),
+      budgets.some(isPerSession) &&
+        sessionEnd(call.run) !== undefined &&
+        this.#runs.wasEvicted(call.run, call),
     ]);
     if (failed) {
       const budget = budgets[counters.findIndex((counter) => counter === failed)];
