@@ -23,8 +23,11 @@ export async function carryOver(
   { audit, clock, log }: LossServices,
 ): Promise<void> {
   const path = sqlitePath(dataDir);
-  // A replica with nothing to carry starts though Redis is down.
-  if (!existsSync(path)) return void (await noteIfEmpty(redis, clock()).catch(() => {}));
+  if (!existsSync(path)) {
+    // A replica with nothing to carry starts though Redis is down.
+    await noteIfEmpty(redis, clock()).catch(() => {});
+    return;
+  }
   const kept = `${path}.old`;
   try {
     const beganEmpty = await noteIfEmpty(redis, clock());
