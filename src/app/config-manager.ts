@@ -11,9 +11,9 @@ import type { Keyring } from '../core/keyring.ts';
 import type { Log } from '../core/log.ts';
 import { waitAtMost } from '../core/async/wait.ts';
 import { directEndpoint } from '../endpoint/direct.ts';
-import type { MergedEndpoints } from '../endpoint/endpoints.ts';
+import type { MemberRoute, MergedEndpoints } from '../endpoint/endpoints.ts';
 import { directoriesOf } from '../endpoint/naming/directory.ts';
-import type { Route, Settings } from '../gate/settings.ts';
+import type { Settings } from '../gate/settings.ts';
 import { advertisedScopes } from '../identity/options.ts';
 import type { IdentityServices } from '../identity/services.ts';
 import { Tokens } from '../identity/tokens.ts';
@@ -24,6 +24,7 @@ import { DriftDetector } from '../upstream/pinning/drift-detector.ts';
 import type { PinSettings } from '../upstream/pinning/drift-detector.ts';
 import { identityOf } from '../upstream/transports/server-link.ts';
 import { Upstream } from '../upstream/upstream.ts';
+import type { UpstreamServices } from '../upstream/upstream.ts';
 import { ExtraGuards } from './extra-guards.ts';
 
 interface ConfigManagerServices extends Pick<IdentityServices, 'verifyIssued'> {
@@ -34,6 +35,7 @@ interface ConfigManagerServices extends Pick<IdentityServices, 'verifyIssued'> {
   readonly log: Log;
   readonly meter: Metrics;
   readonly merged: MergedEndpoints;
+  readonly links: UpstreamServices['links'];
   /** One more guard, from the flags of `serve` or from a program. */
   readonly guard: GuardOptions | undefined;
   /** Is called after each change to what callers may see or do. */
@@ -43,8 +45,7 @@ interface ConfigManagerServices extends Pick<IdentityServices, 'verifyIssued'> {
 /** One slow upstream must not hold up the others. Its own calls are refused until its listing ends. */
 const FIRST_LISTING_WAIT = 3 * SECOND;
 
-interface ManagedRoute extends Route {
-  readonly upstream: Upstream;
+interface ManagedRoute extends MemberRoute {
   readonly pins: DriftDetector | undefined;
 }
 
@@ -197,7 +198,7 @@ export class ConfigManager {
       // Drift belongs to a server, so it outlasts a new credential but not a new URL or command.
       const kept = old?.upstream.identity === upstream.identity ? old.pins : undefined;
       const pins = kept ?? (pinSettings && new DriftDetector(pinSettings, this.#services));
-      return { name, roots: options.roots, upstream, pins };
+      return { name, roots: options.roots, upstream, pins, pinned: pinSettings?.pinned };
     });
   }
 }
@@ -223,7 +224,7 @@ function settingsOf(
     return directory
       ? merged.create(name, address, directory, routes)
       : route
-        ? directEndpoint(route, address)
+        ? directEndpoint(merged.onOwnPath(route), address)
         : [];
   });
   return {

@@ -9,6 +9,7 @@ import type { Clock } from '../core/clock.ts';
 import { describeError } from '../core/log.ts';
 import type { Log } from '../core/log.ts';
 import { MergedEndpoints } from '../endpoint/endpoints.ts';
+import { isDeferred } from '../endpoint/linked-route.ts';
 import { Gate } from '../gate/gate.ts';
 import type { CallAnswer, Decision } from '../gate/services.ts';
 import { createOpsServer } from '../http/ops.ts';
@@ -118,6 +119,7 @@ async function assemble(
   const manager: ConfigManager = new ConfigManager(loaded, {
     ...basics,
     merged,
+    links: () => signIn?.linking.tokens,
     audit,
     guard,
     verifyIssued: config.authorizationServer && ((bearer) => signIn?.server?.verify(bearer)),
@@ -139,7 +141,8 @@ async function assemble(
     personKey: (actor) => settings().tokens.personKey(actor),
     endUpstreamSession: async (name, actor, session, cookie) => {
       const { routes, policy } = settings();
-      if (policy.grants.endpoints.has(name)) await merged.endSession(actor, session, routes);
+      if (policy.grants.endpoints.has(name) || isDeferred(session))
+        await merged.endSession(actor, session, routes);
       else await routes.get(name)?.upstream.endSession(actor, session, cookie);
     },
   });

@@ -27,7 +27,7 @@ export async function createSignIn(manager: ConfigManager, parts: SignInParts): 
   const loginAt = loginIssuerOf(config);
   if (!login || !loginAt) return undefined;
   const settings = () => {
-    const { policy, endpoints, origins } = manager.current;
+    const { policy, endpoints, origins, routes, tokens } = manager.current;
     const { lock, config: now } = manager.loaded;
     return {
       policy,
@@ -36,6 +36,12 @@ export async function createSignIn(manager: ConfigManager, parts: SignInParts): 
       lock,
       issuers: now.issuers,
       help: now.help,
+      linkTargets: new Map(
+        routes
+          .values()
+          .flatMap(({ name, upstream: { linkTarget } }) => (linkTarget ? [[name, linkTarget] as const] : [])),
+      ),
+      personKey: tokens.personKey.bind(tokens),
     };
   };
   const { buildSignIn } = await import('../authorization/sign-in.ts');

@@ -18,6 +18,7 @@ export type AuditEvent =
   | 'drift'
   | 'store'
   | 'admin'
+  | 'link'
   | 'sign-in'
   | 'config'
   | 'outage';

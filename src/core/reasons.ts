@@ -33,6 +33,7 @@ const catalogue = {
   hook_denied: forbidden,
 
   no_upstream_credential: readable,
+  link_required: readable,
   url_elicitation_denied: { ...forbidden, status: 200 },
   definition_changed: readable,
   tool_denied: readable,

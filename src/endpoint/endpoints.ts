@@ -1,11 +1,13 @@
 import { INTERNAL_ERROR } from '../core/refusal.ts';
 import type { Endpoint, EndpointAddress, Route } from '../gate/settings.ts';
 import { EraAdapter } from '../upstream/eras/adapter.ts';
+import type { Catalogue } from '../upstream/listing.ts';
 import { AnswerWriter } from '../upstream/transports/answer-writer.ts';
 import type { Upstream } from '../upstream/upstream.ts';
 import { Catalogues } from './hub/catalogues.ts';
 import { EndpointHub } from './hub/hub.ts';
 import type { Directory } from './naming/directory.ts';
+import { linkedRoute } from './linked-route.ts';
 import { resolveMessage } from './resolve.ts';
 import { MemberTransport } from './sessions/member-transport.ts';
 import { SessionRecords } from './sessions/session-records.ts';
@@ -30,6 +32,8 @@ const NO_SERVER: Route['upstream'] = {
 
 export interface MemberRoute extends Route {
   readonly upstream: Upstream;
+  /** Its part of the lock file. */
+  readonly pinned: Catalogue | undefined;
 }
 
 /** Makes the endpoints with several members, and keeps what outlasts a reload: upstream sessions and lists. */
@@ -52,7 +56,9 @@ export class MergedEndpoints {
   ): Endpoint {
     const members = routes
       .filter((route) => directory.members.has(route.name))
-      .map((route) => this.#asMember(route));
+      .map((route) =>
+        route.upstream.linkTarget ? linkedRoute(this.#asMember(route), route.pinned) : this.#asMember(route),
+      );
     const byName = new Map(members.map((member) => [member.name, member]));
     const hub = new EndpointHub(members, {
       directory,
@@ -67,6 +73,13 @@ export class MergedEndpoints {
       names: directory,
       resolve: (message, context, seals) => resolveMessage(byName, message, context, seals),
     };
+  }
+
+  /** The route for an upstream's own path. Only one that takes links needs sessions of the gateway's own. */
+  onOwnPath(route: MemberRoute): Route {
+    return route.upstream.linkTarget
+      ? linkedRoute(route, route.pinned, this.#asMember(route).upstream.transport)
+      : route;
   }
 
   /** Ends the upstream sessions behind a client's session. It rejects if one of them stays. */

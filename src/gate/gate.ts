@@ -11,6 +11,7 @@ import { authorizeRequest, callOf, evaluateRequest } from './authorize/authorize
 import { chargeCall } from './charge/charge.ts';
 import { observeCall } from './charge/observe.ts';
 import { credentialsFor, Forwarder } from './forward/forwarder.ts';
+import { awaitLink } from './forward/link-wait.ts';
 import { ParamHeaders } from './forward/param-headers.ts';
 import { CallerLimits } from './limits/caller-limits.ts';
 import { finishReading } from './receive/arguments.ts';
@@ -131,6 +132,7 @@ export class Gate {
   async #call(request: InFlightRequest, outbound: Outbound, call: AuthorizedCall, obligations: Obligations) {
     // Nobody is asked to approve a call for which the upstream has no credential.
     let credentials = await credentialsFor(request);
+    if (credentials instanceof Refusal) credentials = await awaitLink(request, credentials);
     if (credentials instanceof Refusal) return credentials;
     const mirrored = await this.#paramHeaders.check(request.context, credentials);
     if (mirrored instanceof Refusal) return mirrored;

@@ -4,6 +4,7 @@ import type { Path } from '../core/problem.ts';
 import type { Tokens } from '../identity/tokens.ts';
 import type { Message } from '../mcp/message.ts';
 import type { Policy } from '../policy/policy.ts';
+import type { Credentials, Sender } from '../upstream/credentials/credentials.ts';
 import type { Pins } from '../upstream/pinning/pins.ts';
 import type { Upstream } from '../upstream/upstream.ts';
 import type { Limits, RouteOptions } from './options.ts';
@@ -14,10 +15,10 @@ import type { Hub } from './services.ts';
 /** One upstream, and what the gate holds its messages to. */
 export interface Route extends Pick<RouteOptions, 'roots'> {
   readonly name: string;
-  readonly upstream: Pick<
-    Upstream,
-    'identity' | 'transport' | 'credentialsFor' | 'rejected' | 'tellsCallersApart'
-  >;
+  readonly upstream: Pick<Upstream, 'identity' | 'transport' | 'rejected' | 'tellsCallersApart'> & {
+    /** Some messages can be answered without a credential that others need. */
+    credentialsFor(sender: Sender, message?: Message): Credentials;
+  };
   /** Absent unless the upstream is in the lock file. */
   readonly pins: Pins | undefined;
   /** Set on the own route of an endpoint with members, which has no upstream. */

@@ -9,6 +9,7 @@ export type Fetch = (url: string, init: RequestInit) => Promise<Response>;
 interface Network {
   readonly resolve?: (hostname: string) => Promise<string[]>;
   readonly allows?: (address: string) => boolean;
+  readonly timeout?: number;
 }
 
 const TIMEOUT = 3 * SECOND;
@@ -41,7 +42,11 @@ const systemResolve = async (hostname: string) =>
  * A fetch for URLs that strangers name, limited in time and size. A name is resolved once, and the socket is given
  * only the addresses that passed, so a second answer from DNS cannot move it. For that reason it uses no proxy.
  */
-export function publicFetch({ resolve = systemResolve, allows = isPublicAddress }: Network = {}): Fetch {
+export function publicFetch({
+  resolve = systemResolve,
+  allows = isPublicAddress,
+  timeout = TIMEOUT,
+}: Network = {}): Fetch {
   const refused = (host: string) => new Error(`${host} is not at a public address`);
   const lookup: LookupFunction = (hostname, _, done) =>
     void resolve(hostname).then(
@@ -52,18 +57,20 @@ export function publicFetch({ resolve = systemResolve, allows = isPublicAddress 
       (error: unknown) => done(error as Error, []),
     );
 
-  return async (url, { headers }) => {
+  return async (url, { method, headers, body }) => {
     const host = new URL(url).hostname.replaceAll(/^\[|\]$/g, '');
     // A socket does not look up a host that is an address.
     if (isIP(host) && !allows(host)) throw refused(host);
-    const connect = { lookup, autoSelectFamily: true, timeout: TIMEOUT };
+    const connect = { lookup, autoSelectFamily: true, timeout };
     const dispatcher = new Agent({ connect, allowH2: false });
     try {
       const answer = await fetch(url, {
         dispatcher,
-        headers: { accept: new Headers(headers).get('accept') ?? '*/*', 'user-agent': 'gatehouse' },
+        method,
+        headers: { ...Object.fromEntries(new Headers(headers)), 'user-agent': 'gatehouse' },
+        body: body as string | URLSearchParams | undefined,
         redirect: 'error',
-        signal: AbortSignal.timeout(TIMEOUT),
+        signal: AbortSignal.timeout(timeout),
       });
       const chunks: Uint8Array[] = [];
       let size = 0;

@@ -21,6 +21,8 @@ export interface Session {
   readonly expiresAt: number;
   /** What the client called itself in `initialize`. */
   readonly clientName?: string | undefined;
+  /** Whether the client declared URL elicitation there. */
+  readonly takesUrls?: boolean | undefined;
 }
 
 /** What an `input_required` retry brings back from the call that it continues. */

@@ -73,6 +73,7 @@ export class Metrics {
     'upstream',
   );
   readonly #signIns = this.#counter('sign_ins', 'Logins, and what became of grants.', 'event');
+  readonly #links = this.#counter('links', 'What became of linked accounts.', 'upstream', 'event');
   readonly #adminRefusals = this.#counter('admin_refusals', 'Refused admin requests and sign-ins.', 'reason');
 
   readonly #callDuration = this.#histogram(
@@ -209,6 +210,10 @@ export class Metrics {
 
   signIn(event: string): void {
     this.#signIns.inc({ event });
+  }
+
+  link(upstream: string, event: string): void {
+    this.#links.inc({ upstream, event });
   }
 
   adminRefusal(reason: string): void {

@@ -3,6 +3,7 @@ import { createSecureContext } from 'node:tls';
 import { z } from 'zod';
 import { httpUrl, listOf, pem, scope, text, trustedUrl } from '../core/options.ts';
 import type { Path, Problem } from '../core/problem.ts';
+import { linkOptions } from './linked/options.ts';
 import { commandProblem } from './transports/stdio/checks.ts';
 import type { OwnFiles } from './transports/stdio/checks.ts';
 import { commandOf, commandShape } from './transports/stdio/options.ts';
@@ -81,12 +82,18 @@ const auth = z
     clientCredentials: clientCredentials.optional().describe("The gateway's own OAuth token."),
     tokenExchange: tokenExchange.optional().describe("Trades each caller's token for another, by RFC 8693."),
     perCaller: perCaller.optional().describe("A secret file that holds each caller's own credential."),
+    link: linkOptions
+      .optional()
+      .describe('Each person links their own account at this server. It needs login.'),
   })
   .refine((given) => {
     const hasHeader = Object.keys(given.headers).some((name) => name.toLowerCase() === 'authorization');
     return [given.bearer, given.clientCredentials, hasHeader].filter(Boolean).length <= 1;
   }, 'give only one of bearer, clientCredentials and an Authorization header')
-  .refine((given) => !given.tokenExchange || !given.perCaller, 'give either tokenExchange or perCaller');
+  .refine(
+    (given) => [given.tokenExchange, given.perCaller, given.link].filter(Boolean).length <= 1,
+    'give only one of tokenExchange, perCaller and link',
+  );
 
 const tls = z
   .strictObject({

@@ -11,6 +11,8 @@ import type {
   UpstreamServices,
 } from './credentials/credentials.ts';
 import { IdentityHeader } from './credentials/identity-header.ts';
+import { LinkedAccounts } from './linked/linked-accounts.ts';
+import type { LinkTarget } from './linked/target.ts';
 import type { Lister } from './listing.ts';
 import { headerMasking } from './credentials/masking.ts';
 import { configuredSecrets } from './options.ts';
@@ -31,6 +33,9 @@ const MAX_OWN_SIZE = 128 * 2 ** 20;
 export class Upstream {
   /** Equal for two upstreams that reach the same server, whatever else differs in their settings. */
   readonly identity: string;
+  readonly transport: Transport;
+  /** Set where each person links an account of their own. */
+  readonly linkTarget: LinkTarget | undefined;
   readonly #link: ServerLink;
   readonly #service: ServiceCredential;
   /** Where there are these, no caller ever gets the service credential. */
@@ -63,9 +68,14 @@ export class Upstream {
     this.#service = auth.clientCredentials
       ? clientCredentials(auth.clientCredentials, context)
       : { get: () => headers };
+    const { url = '', tls } = options;
+    this.linkTarget = auth.link && { ...auth.link, name, url, tls };
+    const linked = this.linkTarget && new LinkedAccounts(this.linkTarget, context);
     this.#callers = auth.tokenExchange
       ? new TokenExchange(auth.tokenExchange, context)
-      : auth.perCaller && new PerCaller(auth.perCaller, context);
+      : auth.perCaller
+        ? new PerCaller(auth.perCaller, context)
+        : linked;
     this.#onlyPerCaller =
       this.#callers !== undefined &&
       !auth.bearer &&
@@ -73,10 +83,7 @@ export class Upstream {
       without(this.#callers.header).length === fixed.length;
     this.#identityHeader = identity ? new IdentityHeader(this.identity, services) : undefined;
     this.#link = linkTo(name, options, services);
-  }
-
-  get transport(): Transport {
-    return this.#link.transport;
+    this.transport = linked?.watch(this.#link.transport) ?? this.#link.transport;
   }
 
   /** Whether the server learns who each caller is, from their own process, credential or identity header. */

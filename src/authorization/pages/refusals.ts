@@ -23,6 +23,7 @@ const IN_PLAIN_WORDS: Partial<Record<Reason, string>> = {
   approval_expired: 'Nobody approved this in time.',
   definition_changed: 'The server has changed this, and an operator must review it first.',
   no_upstream_credential: 'The gateway has no credential for you at this server.',
+  link_required: 'This server needs your own account. Link it under Linked accounts.',
   cancelled: 'Your client cancelled this.',
 };
 

@@ -43,8 +43,12 @@ export function declaredBy(context: RequestContext): string {
   }
   if (message?.method !== 'initialize')
     return session ? declaredIn(session.id) : JSON.stringify(initializeParams());
+  return declaredAtInitialize(params, message.params.protocolVersion);
+}
+
+export function declaredAtInitialize(params: JsonObject, version = params.protocolVersion): string {
   return JSON.stringify({
-    protocolVersion: agreeVersion(message.params.protocolVersion),
+    protocolVersion: agreeVersion(version),
     capabilities: boundedCapabilities(params.capabilities),
     clientInfo: boundedInfo(params.clientInfo),
   });

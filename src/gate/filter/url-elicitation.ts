@@ -10,7 +10,7 @@ import type { JsonEdits } from '../../mcp/json/edit.ts';
 import { withholdResult } from './filtering.ts';
 
 export const URL_DENIED = 'url_elicitation_denied';
-const URL_ELICITATION_REQUIRED = -32042;
+export const URL_ELICITATION_REQUIRED = -32042;
 
 const isUrlRequest = (request: Json | undefined) =>
   valueAt(request, ['method']) === 'elicitation/create' && valueAt(request, ['params', 'mode']) === 'url';

@@ -25,7 +25,7 @@ const NOW_HELD = new Refusal(
 export function credentialsFor({
   context,
 }: InFlightRequest): HeaderList | Refusal | Promise<HeaderList | Refusal> {
-  return context.route.upstream.credentialsFor(senderOf(context));
+  return context.route.upstream.credentialsFor(senderOf(context), context.message);
 }
 
 /** The only way from the gate to an upstream. */

@@ -1,5 +1,6 @@
 import type { Session, Supervision } from '../../supervision/supervision.ts';
 import type { AnswerHead } from '../../upstream/transports/transport.ts';
+import { takesUrls } from '../reply/link-required.ts';
 import { clientNameOf, headerOf, isStateless } from '../request/context.ts';
 import type { RequestContext } from '../request/context.ts';
 import type { Seals } from '../seals/seals.ts';
@@ -23,6 +24,7 @@ export function followSession(
   const opened = {
     ...supervision.open(access, given, cookie ?? session?.cookie),
     clientName: clientNameOf(context),
+    takesUrls: takesUrls(context.message?.params.capabilities) || session?.takesUrls,
   };
   return { session: opened, sealed: seals.sealSession(access, opened) };
 }

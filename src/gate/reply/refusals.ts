@@ -5,6 +5,7 @@ import { notAvailable } from '../../policy/evaluate/access.ts';
 import { expectsAnswer, isMerged, isStateless } from '../request/context.ts';
 import type { RequestContext } from '../request/context.ts';
 import { METADATA_PATH } from '../settings.ts';
+import { linkElicitation } from './link-required.ts';
 
 /** As much as is known of the request that is refused. */
 type Refused = Pick<RequestContext, 'incoming' | 'endpoint'> & Partial<RequestContext>;
@@ -59,7 +60,9 @@ export function refusalBody(refused: Refused, refusal: Refusal, isToolResult: bo
         },
       }
     : { error: { code, message: text, data: { error, reason, detail, ...refusal.particulars.data } } };
-  return Buffer.from(JSON.stringify({ jsonrpc: '2.0', id: requestId, ...outcome }));
+  return Buffer.from(
+    JSON.stringify({ jsonrpc: '2.0', id: requestId, ...(linkElicitation(refused, refusal) ?? outcome) }),
+  );
 }
 
 /** A caller is told the name that they used. One that is concealed reads the same whether or not a member owns it. */

@@ -10,6 +10,7 @@ import { JsonEdits } from '../../mcp/json/edit.ts';
 import type { Message } from '../../mcp/message.ts';
 import { META, PASSED_EXTENSIONS } from '../../mcp/vocabulary.ts';
 import type { Continuation } from '../../supervision/supervision.ts';
+import { LINK_INPUT } from '../reply/link-required.ts';
 import { subjectOf } from './seals.ts';
 import type { CallNote, Seals } from './seals.ts';
 import { argumentsOf, headerOf, isStateless } from '../request/context.ts';
@@ -56,6 +57,9 @@ export function* unseal(context: RequestContext, seals: Seals): Steps<Outbound |
   if (refusal) return refusal;
   const { route, renamed } = context;
   if (renamed) opening.edits.set(renamed.path, renamed.name);
+  // The call is new to the server, since it was the gateway that asked for a link.
+  if (valueAt(message.params, ['inputResponses', LINK_INPUT]))
+    opening.edits.remove(['params', 'inputResponses']);
   trimCapabilities(route, message.body, ['params', 'capabilities'], opening.edits);
   trimCapabilities(route, message.body, ['params', '_meta', META.clientCapabilities], opening.edits);
   if (!opening.edits.empty) outbound.body = yield* opening.edits.applyTo(message.bytes);

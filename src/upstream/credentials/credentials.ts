@@ -4,6 +4,7 @@ import type { Log } from '../../core/log.ts';
 import type { Actor, Principal } from '../../core/principal.ts';
 import { Refusal } from '../../core/refusal.ts';
 import type { Masker } from '../../scan/masker.ts';
+import type { LinkedTokens } from '../linked/target.ts';
 import type { ProcessMeter } from '../transports/stdio/services.ts';
 
 export interface UpstreamServices {
@@ -17,6 +18,8 @@ export interface UpstreamServices {
   readonly monotonic?: Monotonic;
   readonly log: Log;
   readonly processMeter?: ProcessMeter;
+  /** It gives nothing without `login`. */
+  readonly links?: () => LinkedTokens | undefined;
 }
 
 /** The caller on whose behalf a request is sent upstream. */

@@ -127,6 +127,7 @@ class HttpExchange implements Exchange, Dispatcher.DispatchHandler {
       headers,
       session: typeof session === 'string' ? session : undefined,
       cookie: session && given['set-cookie'] && cookieFrom(given['set-cookie']),
+      challenge: status === 403 ? given['www-authenticate']?.toString() : undefined,
       streamed,
     });
   }

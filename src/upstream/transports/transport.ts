@@ -40,6 +40,8 @@ export interface AnswerHead {
   readonly session: string | undefined;
   /** The cookies that came with `session`, as a `Cookie` header. The client never sees them. */
   readonly cookie?: string | undefined;
+  /** The `WWW-Authenticate` of a 403. The client never sees it. */
+  readonly challenge?: string | undefined;
   /** Any number of messages may follow. Otherwise at most one does. */
   readonly streamed: boolean;
 }
