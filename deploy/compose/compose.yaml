@@ -21,6 +21,8 @@ services:
       # The folder, because a file that is mounted alone goes stale when an editor replaces it.
       - ./config:/etc/gatehouse:ro
       - gatehouse:/var/lib/gatehouse
+      # The process.root of upstreams that are commands.
+      - homes:/var/lib/gatehouse-homes
     networks: [default, store, monitoring]
     # Calls in flight get limits.shutdownTimeout, which is 25s.
     stop_grace_period: 35s
@@ -77,6 +79,7 @@ networks:
 
 volumes:
   gatehouse: {}
+  homes: {}
   valkey: {}
   prometheus: {}
   grafana: {}

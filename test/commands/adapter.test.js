@@ -10,7 +10,9 @@ import { answerPlainly, startUpstream } from '../support/upstream.js';
 async function adapted(answer) {
   const upstream = await startUpstream(answer);
   const adapter = new EraAdapter(new HttpTransport('a', upstream, console), () => 0);
-  atEnd(() => adapter.close());
+  let closed;
+  const close = () => (closed ??= adapter.close());
+  atEnd(close);
   const send = (message, context) =>
     ask(adapter, posting(Buffer.from(JSON.stringify(message))), {
       sender: { principal: { issuer: 'i', sub: 'alice' } },
@@ -18,7 +20,7 @@ async function adapted(answer) {
       maxSize: 1e6,
       ...context,
     });
-  return { upstream, send, adapter };
+  return { upstream, send, close };
 }
 
 test("a modern client's session with a legacy server is opened again once the server has forgotten it", async () => {
@@ -107,7 +109,7 @@ test('a client that keeps changing its capabilities loses its own oldest session
 });
 
 test('sessions are ended at the server when they have been idle, and when the gateway closes', async () => {
-  const { send, ended, sessions, adapter } = await adaptedLegacy();
+  const { send, ended, sessions, close } = await adaptedLegacy();
   const timers = vi.spyOn(globalThis, 'setTimeout');
   onTestFinished(() => timers.mockRestore());
   await send(modernCall('a'), MODERN);
@@ -115,6 +117,6 @@ test('sessions are ended at the server when they have been idle, and when the ga
   afterAnHour();
   await expect.poll(() => ended).toEqual(sessions());
   await send(modernCall('a'), MODERN);
-  await adapter.close();
+  await close();
   expect([ended, new Set(ended).size]).toEqual([sessions(), 2]);
 });

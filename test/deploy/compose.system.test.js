@@ -41,6 +41,14 @@ test('ports are published on loopback only, and every mounted file exists', asyn
   expect(mounted.map(({ source }) => source)).toEqual(expect.arrayContaining([ALERTS, DASHBOARD]));
 });
 
+test("the gateway's state and the folders of its commands are on volumes of their own", async () => {
+  const volumes = (await services()).gatehouse.volumes.filter(({ type }) => type === 'volume');
+  expect(Object.fromEntries(volumes.map(({ source, target }) => [source, target]))).toEqual({
+    gatehouse: '/var/lib/gatehouse',
+    homes: '/var/lib/gatehouse-homes',
+  });
+});
+
 test.each(Object.keys(SECRETS))('%s has no default', async (name) => {
   await expect(services({ [name]: undefined })).rejects.toThrow(`${name} is missing a value`);
 });
@@ -62,7 +70,7 @@ test("Valkey's command gives a store that is durable, healthy and closed without
 
   const check = (redis) => checkStore(storeOptions.parse({ redis }), cwd);
   const url = gatehouse.environment.REDIS_URL.replace('valkey:6379', `127.0.0.1:${port}`);
-  expect(await check(url)).toEqual({ store: expect.any(String), warnings: [] });
+  expect(await check(url)).toEqual({ store: expect.any(String), rolledBack: false, warnings: [] });
   expect((await check(`redis://127.0.0.1:${port}`)).problem).toContain('NOAUTH');
   const probe = valkey.healthcheck.test[1].replace('valkey-cli', `valkey-cli -p ${port}`);
   await outputOf('sh', ['-c', probe], { env: valkey.environment });

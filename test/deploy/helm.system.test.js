@@ -145,6 +145,20 @@ test('the monitoring objects carry the same rules and dashboard that Compose mou
   expect(release['ConfigMap/gatehouse-dashboard'].data['gatehouse.json']).toBe(read(DASHBOARD));
 });
 
+const withCommand = (process) => configWith({ upstreams: { memory: { command: ['memory'], process } } });
+
+test('commands get a volume apart from the audit trail', async () => {
+  const root = '/var/lib/gatehouse-homes';
+  const release = await render({ config: withCommand({ root }), persistence: { homesSize: '2Gi' } });
+  const { template, volumeClaimTemplates } = release['StatefulSet/gatehouse'].spec;
+  expect(template.spec.containers[0].volumeMounts).toContainEqual({ name: 'homes', mountPath: root });
+  const sizes = volumeClaimTemplates.map(({ metadata, spec }) => [
+    metadata.name,
+    spec.resources.requests.storage,
+  ]);
+  expect(Object.fromEntries(sizes)).toEqual({ data: '10Gi', homes: '2Gi' });
+});
+
 test('one replica needs neither Redis nor a disruption budget', async () => {
   const release = await render({ replicas: 1, config: configWith({ store: undefined }) });
   expect(release['PodDisruptionBudget/gatehouse']).toBeUndefined();
@@ -160,6 +174,8 @@ test.each([
   ["store: { redis: '${REDIS_URL}' }", { config: configWith({ store: undefined }) }],
   ['shutdownDelay: 10s', { config: configWith({ limits: undefined }) }],
   ['plain durations', { config: configWith({ limits: { shutdownDelay: '${DELAY}' } }) }],
+  ['persistence.homesSize', { config: withCommand() }],
+  ['root: /var/lib/gatehouse-homes', { config: withCommand(), persistence: { homesSize: '1Gi' } }],
   ['existingSecret', { existingSecret: '' }],
   ['image.repository', { image: {} }],
   ['matchLabels', { networkPolicy: { upstreams: [{ name: 'cases', matchLabels: {} }] } }],

@@ -87,3 +87,8 @@ test('a wrap loads none of the libraries that only a gateway or a policy file ne
   const heavy = /node_modules\/(fastify|undici|@redis|jose|prom-client|pino|js-yaml|re2js|@marcbachmann)\//;
   expect(heavy.exec(stderr)?.[1]).toBeUndefined();
 });
+
+test('a wrap is named for its server, and not for the program that launches it', async () => {
+  const policy = writeConfig('upstreams: { scripted: { tools: { echo: false } } }');
+  expect(reasonOf(await desktop().start(['--policy', policy]).call('echo'))).toBe('policy_denied');
+});

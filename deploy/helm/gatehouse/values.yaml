@@ -22,6 +22,8 @@ replicas: 2
 # Each replica's own volume, for its audit trail. It outlives the replica and the release.
 persistence:
   size: 10Gi
+  # A second volume, for process.root, which a config with commands needs. Empty: none.
+  homesSize: ''
   storageClass: ''
 
 service:

@@ -5,6 +5,7 @@ import { WRAP_NAME, WRAP_NAME_RULE } from '../../core/wrap-names.ts';
 import { saveMemory } from '../../wrap/save-memory.ts';
 import { addGuardFlags, examplesText, guardOf } from '../flags.ts';
 import type { GuardFlags } from '../flags.ts';
+import { serverNameIn } from '../server-name.ts';
 import { untilStopped } from '../signals.ts';
 import { NO_LOG, printError } from '../terminal.ts';
 
@@ -27,7 +28,7 @@ export function register(program: Command): void {
     .argument('<command...>', 'the server and its arguments')
     .option(
       '--name <name>',
-      "the server's name in the policy file and the audit trail (default: the command's)",
+      "the server's name in the policy file and the audit trail (default: from the command)",
     );
   addGuardFlags(command)
     .option('--policy <file>', 'a file of guards and rules that narrow further')
@@ -41,7 +42,8 @@ export function register(program: Command): void {
 
 async function wrap(command: string[], flags: WrapFlags, self: Command): Promise<void> {
   saveMemory();
-  const name = (flags.name ?? basename(command[0] ?? '')).trim().normalize();
+  // Controls, approvals and rules go by the name, so two servers must not both be `npx`.
+  const name = (flags.name ?? (serverNameIn(command) || basename(command[0] ?? ''))).trim().normalize();
   if (!WRAP_NAME.test(name)) self.error(`error: give a --name of ${WRAP_NAME_RULE}`);
   const remote = flags.remoteControl === undefined ? undefined : await remoteOf(flags.remoteControl, self);
   const { runWrap } = await import('../../wrap/wrap.ts');

@@ -1,11 +1,10 @@
 import { existsSync } from 'node:fs';
 import { basename, resolve } from 'node:path';
 import { upstreamName } from '../../config/schema.ts';
+import { indexOfServer, serverNameIn } from '../server-name.ts';
 import { checkVariable } from './flags.ts';
 
 const SECRET_NAME = /(key|token|secret|password|\bpat|_pat|authorization|cookie)$/i;
-const LAUNCHER_WORD =
-  /^(-.*|npx|npm|pnpm|dlx|exec|yarn|bunx?|deno|node|tsx|uvx?|pipx|python[\d.]*|run|java)$/;
 
 const isWrittenSecret = (name: string, value: string | undefined) =>
   SECRET_NAME.test(name) && value !== undefined && !/^(\$\{|\{dir\}|-)/.test(value);
@@ -41,13 +40,11 @@ function isLocalPath(word: string, at: number, command: readonly string[]): bool
   if (!existsSync(word)) return false;
   if (at === 0) return basename(word) !== word;
   // A plain word before or at the server's name is a package, a module or a subcommand, whatever lies here.
-  return /[./\\]/.test(word) || at > command.findIndex((each) => !LAUNCHER_WORD.test(basename(each)));
+  return /[./\\]/.test(word) || at > indexOfServer(command);
 }
 
-/** An upstream's default name: `filesystem` for `npx -y @modelcontextprotocol/server-filesystem@2`. */
+/** An upstream's default name. */
 export function nameForCommand(command: readonly string[]): string {
-  const server = command.map((word) => basename(word)).find((word) => !LAUNCHER_WORD.test(word)) ?? '';
-  const words = server.replace(/[@.=].*/, '').split(/[-_]/);
-  const name = words.filter((word) => !/^(mcp|server|index|main)$/.test(word)).join('-');
+  const name = serverNameIn(command);
   return upstreamName.safeParse(name).success ? name : 'server';
 }

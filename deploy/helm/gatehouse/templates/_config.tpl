@@ -28,6 +28,16 @@ as "no" turns into a boolean, so a policy that went through Helm would not be th
 {{- if not (dig "limits" "shutdownDelay" "" $config) }}
   {{- $needs = append $needs "limits: { shutdownDelay: 10s }" }}
 {{- end }}
+{{- range $name, $upstream := $config.upstreams }}
+  {{- if and (kindIs "map" $upstream) (hasKey $upstream "command") }}
+    {{- if not $.Values.persistence.homesSize }}
+      {{- fail (printf "The upstream %s is a command, so set persistence.homesSize, such as to 10Gi" $name) }}
+    {{- end }}
+    {{- if not (regexMatch "^/var/lib/gatehouse-homes(/|$)" (dig "process" "root" "" $upstream | toString)) }}
+      {{- $needs = append $needs (printf "upstreams.%s.process: { root: /var/lib/gatehouse-homes }" $name) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
 {{- with $needs }}{{ fail (printf "In a pod, the config needs:\n  %s" (uniq . | join "\n  ")) }}{{ end }}
 {{- end }}
 

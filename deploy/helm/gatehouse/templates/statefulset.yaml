@@ -68,20 +68,27 @@ spec:
             - { name: config, mountPath: /etc/gatehouse, readOnly: true }
             - { name: secrets, mountPath: /etc/gatehouse-secrets, readOnly: true }
             - { name: data, mountPath: /var/lib/gatehouse }
+            {{- if .Values.persistence.homesSize }}
+            - { name: homes, mountPath: /var/lib/gatehouse-homes }
+            {{- end }}
       volumes:
         - name: config
           configMap: { name: {{ include "gatehouse.name" . | quote }} }
         - name: secrets
           secret: { secretName: {{ quote $secret }}, defaultMode: 0440 }
   volumeClaimTemplates:
-    - metadata: { name: data }
+    {{- range $name, $size := dict "data" .Values.persistence.size "homes" .Values.persistence.homesSize }}
+    {{- if $size }}
+    - metadata: { name: {{ $name }} }
       spec:
         accessModes: [ReadWriteOnce]
-        {{- with .Values.persistence.storageClass }}
+        {{- with $.Values.persistence.storageClass }}
         storageClassName: {{ quote . }}
         {{- end }}
         resources:
-          requests: { storage: {{ quote .Values.persistence.size }} }
+          requests: { storage: {{ quote $size }} }
+    {{- end }}
+    {{- end }}
 {{- if gt (int .Values.replicas) 1 }}
 ---
 apiVersion: policy/v1
