@@ -24,11 +24,12 @@ export function canonicalJson(value: Json | undefined): string {
   return textOf(value);
 }
 
-/** Does the work for a large value in steps, so that `canonicalJson` then has its text at once. */
+/** Does the work ahead, and for a large value in steps, so that `canonicalJson` then has its text at once. */
 export function* prepareCanonicalJson(value: Json | undefined): Steps<void> {
-  if (!isLarge(value) || prepared.has(value)) return;
+  if (typeof value !== 'object' || !value || prepared.has(value)) return;
   const pieces: string[] = [];
-  yield* writeLarge(value, pieces);
+  if (isLarge(value)) yield* writeLarge(value, pieces);
+  else pieces.push(canonicalJson(value));
   prepared.set(value, pieces.join(''));
 }
 

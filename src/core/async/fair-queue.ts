@@ -2,6 +2,8 @@ import type { Steps } from './slices.ts';
 
 /** How long one caller's work may keep the thread before the event loop turns. A call takes about a dozen turns. */
 const SLICE_MS = 1;
+/** For what a request does after a job, outside the queue. It keeps a thousand short jobs from ending in one turn. */
+const SEQUEL_MS = 0.03;
 const LONG_STEP_MS = 8;
 const MAX_REST_MS = 20;
 
@@ -78,8 +80,10 @@ export class FairQueue {
         try {
           const step = this.#advance(account, job.steps);
           if (step.done || jobs === account.fresh) jobs.delete(job);
-          if (step.done) job.resolve(step.value);
-          else account.begun.add(job);
+          if (step.done) {
+            account.spent += SEQUEL_MS;
+            job.resolve(step.value);
+          } else account.begun.add(job);
         } catch (error) {
           jobs.delete(job);
           job.reject(error);

@@ -11,6 +11,9 @@ export const HOLDS_MARKER = new Refusal(
   'these arguments hold a [redacted:…] marker, which would take the place of the real value, so the call was not run; leave that part as it is.',
 );
 
+/** From this size on, the digest of a message's arguments is worth charging to its caller. */
+const CHARGED_FROM = 1024;
+
 /** The parsed and the canonical form of some JSON. Their text takes two bytes a character unless it is ASCII. */
 export const parsedWeight = (json: Buffer, values: number) =>
   (isAscii(json) ? 2 : 4) * json.length + 100 * values;
@@ -26,9 +29,9 @@ export function* finishReading(request: InFlightRequest, masker: Masker): Steps<
       lease.hold('request', bytes.length + parsedWeight(bytes, values));
     const read = refusal ?? (yield* readArguments(message, settings.limits));
     if (read instanceof Refusal) return read;
-    yield* prepareCanonicalJson(read.params.arguments);
     request.learn({ ...request.context, message: read });
   }
+  if (bytes.length > CHARGED_FROM) yield* prepareCanonicalJson(request.context.message?.params.arguments);
   if (!intent.method.call) return undefined;
   // An approval covers `_meta` too.
   yield* prepareCanonicalMembers(message.params._meta);
