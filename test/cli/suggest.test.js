@@ -41,7 +41,7 @@ describe('gatehouse suggest', () => {
     expect(reasonOf(await gateway.alice.call('list_cases', {}))).toBeUndefined();
     expect(reasonOf(await gateway.alice.read('case://1'))).toBe('tool_denied');
     expect(reasonOf(await gateway.alice.read('cases://all'))).toBeUndefined();
-    expect(gateway.upstream.received).toHaveLength(5);
+    expect(gateway.upstream.received).toHaveLength(6);
   });
 
   it("names a few URIs one by one, and many by their entry's pattern", async () => {

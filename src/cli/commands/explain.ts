@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { Option } from 'commander';
 import type { Command } from 'commander';
 import { identityFrom, identityOfKey, Unusable } from '../../app/claims.ts';
@@ -27,6 +28,7 @@ interface ExplainOptions extends CommonOptions {
   readonly key?: string;
   readonly upstream?: string;
   readonly args?: string;
+  readonly result?: string;
   readonly marks?: string[];
   readonly against?: string;
   readonly who?: string;
@@ -58,6 +60,10 @@ export function register(program: Command): void {
       new Option('--key <name>', "the name of one of the config's keys").conflicts(['claims', 'token']),
     )
     .option('--args <json>', "the call's arguments")
+    .option(
+      '--result <file>',
+      'a sample result, as JSON or plain text, or - for stdin: show what scans do to it',
+    )
     .option('--upstream <name>', 'needed where several upstreams could be meant')
     .option('--marks <names>', 'marks that the caller carries (comma-separated)', namesFlag)
     .option('--against <file>', 'an earlier config: say who gains or loses what by this one')
@@ -90,8 +96,8 @@ async function run(label: string | undefined, options: ExplainOptions, command: 
   if (who !== undefined && label !== undefined) wrong('--who takes the call itself');
   if ((claims ?? token ?? key ?? who) === undefined && (label !== undefined || against === undefined))
     wrong('say who is asking with --key, --claims or --token, or give only --who or --against');
-  if (label === undefined && (options.args !== undefined || options.marks))
-    wrong('--args and --marks need a call');
+  if (label === undefined && (options.args ?? options.marks ?? options.result) !== undefined)
+    wrong('--args, --marks and --result need a call');
 
   const current = loadConfigFile(options.config);
   const { loaded, note } =
@@ -103,7 +109,10 @@ async function run(label: string | undefined, options: ExplainOptions, command: 
       : print(...[...whoText(report), '', note].map(oneLine));
   }
   const before = against === undefined ? undefined : loadConfigFile(against);
-  const question = label === undefined ? undefined : usable(questionOf({ ...options, call: label }, loaded));
+  const result =
+    options.result && new TextDecoder().decode(readFileSync(options.result === '-' ? 0 : options.result));
+  const question =
+    label === undefined ? undefined : usable(questionOf({ ...options, call: label, result }, loaded));
   const upstream = question?.upstream ?? options.upstream;
   if (upstream !== undefined) usable(checkUpstream(upstream, loaded));
   const identity =
@@ -122,7 +131,7 @@ async function run(label: string | undefined, options: ExplainOptions, command: 
     caller && !question && !before ? (upstream === undefined ? caller.upstreams : [upstream]) : undefined;
   const lists = caller && listed?.map((name) => [name, usableBy(loaded, caller.identity, name)] as const);
   const changes = before && reportChanges(before, loaded);
-  const asked = label === undefined ? undefined : { ...options, call: label, upstream };
+  const asked = label === undefined ? undefined : { ...options, call: label, upstream, result };
   const own = before && caller && reportOwnChanges(before, loaded, caller.identity, asked);
   if (json) {
     const mayUse = lists?.flatMap(([, list]) => list);

@@ -91,7 +91,9 @@ function run({ identity, question, expect, ...row }: Row, loaded: Loaded) {
 }
 
 /** A concealed reason is `policy_denied` to the caller, so it is that to a test too. */
-function meets({ outcome, reason }: CallReport, expected: Row['expect']): boolean {
+function meets({ outcome, reason, result }: CallReport, expected: Row['expect']): boolean {
+  if (result?.outcome === 'redacted') return expected === 'redacted';
+  if (result?.outcome === 'withheld') return expected === 'content_denied' || expected === 'refused';
   if (expected === outcome || expected === reason) return true;
   return expected === 'policy_denied' && mayBeConcealed(reason);
 }

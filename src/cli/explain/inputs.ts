@@ -51,6 +51,8 @@ export interface CallInput {
   /** JSON text. */
   readonly args?: string | undefined;
   readonly marks?: readonly string[] | undefined;
+  /** A result as JSON text, or the plain text of one. */
+  readonly result?: string | undefined;
 }
 
 export function questionOf(given: CallInput, loaded: Loaded): Question | Unusable {
@@ -68,8 +70,14 @@ export function questionOf(given: CallInput, loaded: Loaded): Question | Unusabl
     capability,
     args,
     marks: new Set(given.marks),
+    result: given.result === undefined ? undefined : sampleResult(given.result, loaded.config),
     pins: lockedPins(upstream, loaded),
   };
+}
+
+function sampleResult(text: string, config: Config): JsonObject {
+  const parsed = readObject(text, config, []);
+  return parsed instanceof Unusable ? { content: [{ type: 'text', text }] } : parsed;
 }
 
 export function checkUpstream(name: string, { config }: Loaded): Unusable | undefined {

@@ -25,7 +25,9 @@ export const where = ({ file, line }: Position) => `${file}:${line}`;
 
 export function reportIdentity({ policy, config, locate }: Loaded, identity: Identity, upstream?: string) {
   const { principal, rules } = explain(policy, identity);
-  const { guards } = upstream === undefined ? policy.resolve(identity) : policy.accessOf(identity, upstream);
+  const guards = policy
+    .resolve(identity)
+    .guards.filter((guard) => upstream === undefined || guard.coversUpstream(upstream));
   const notes = doubtsAbout(identity);
   const key = policy.keyOf(identity);
   if (key?.upstreams) notes.push(`this key holds its role only on ${key.upstreams.join(', ')}`);
@@ -44,7 +46,12 @@ export function reportIdentity({ policy, config, locate }: Loaded, identity: Ide
       name,
       permissions: config.roles[name] ?? [],
     })),
-    guards: guards.map(({ path, name, match }) => ({ ...locate(path), name, match: describeMatch(match) })),
+    guards: guards.map(({ path, name, match, observes }) => ({
+      ...locate(path),
+      name,
+      match: describeMatch(match),
+      mode: observes ? 'observe' : undefined,
+    })),
     notes,
   };
 }

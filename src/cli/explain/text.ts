@@ -1,3 +1,4 @@
+import type { Findings } from '../../core/findings.ts';
 import type { Position } from '../../yaml/file.ts';
 import { plural } from '../terminal.ts';
 import type { ChangeReport, OwnChanges } from './against.ts';
@@ -43,13 +44,30 @@ export function identityText({ principal, rules, roles, guards, notes }: Identit
     ),
     ...section(
       'Guards',
-      guards.map((guard) => row(guard, `${guard.name}, on ${guard.match}`)),
+      guards.map((guard) =>
+        row(guard, `${guard.name}, on ${guard.match}${guard.mode ? ', observing only' : ''}`),
+      ),
     ),
   ];
 }
 
 /** An outcome with its reason, as in `refused (argument_denied)`. */
-export const verdictText = ({ outcome, reason }: CallReport) => (reason ? `${outcome} (${reason})` : outcome);
+export const verdictText = ({ outcome, reason, result }: CallReport) =>
+  reason ? `${outcome} (${reason})` : `${outcome}${result ? `, and its result is ${result.outcome}` : ''}`;
+
+const findingsText = (place: string, { found = {}, wouldRefuse = [] }: Findings) => [
+  ...labelled(
+    `Found in the ${place}:`,
+    Object.entries(found).map(([kind, count]) => `${kind} (${count})`),
+  ),
+  ...wouldRefuse.map(({ by, reason }) => `  ${by} only observes, and records: ${reason}`),
+];
+
+const resultText = (result: NonNullable<CallReport['result']>) => [
+  ...findingsText('result', result),
+  ...labelled('The result sets the marks', result.marks),
+  ...(result.shown ? [`  The caller gets: ${result.shown}`] : []),
+];
 
 const aliasText = ({ calledAs }: { calledAs: readonly string[] }) =>
   calledAs.length > 0 ? ` (in endpoints: ${calledAs.join(', ')})` : '';
@@ -65,6 +83,8 @@ export function callText(call: CallReport): string[] {
     ...(deciders ? [`  It waits for the approval of ${deciders}.`] : []),
     ...(call.reason === 'undeclared_capability' ? ['  Why: no entry declares it'] : []),
     ...(fix ? [`  ${fix}`] : []),
+    ...findingsText('arguments', call),
+    ...(call.result ? resultText(call.result) : []),
     ...(call.hiddenBy ? [row(call.hiddenBy, `${call.hiddenBy.key}: false${effect}`)] : []),
     ...entries.map((entry) =>
       row(entry, `${entry.key} needs ${entry.permission}${entry.held ? '' : '  <- not held'}`),

@@ -16,7 +16,7 @@ import type { Path, Problem } from '../../core/problem.ts';
 import type { Question } from '../../policy/evaluate/explain.ts';
 import { doubtsAbout, questionOf } from '../explain/inputs.ts';
 
-/** The outcomes, then the reasons for which the policy alone can refuse. */
+/** The outcomes, the reasons for which the policy alone can refuse, and what can happen to a sample result. */
 const EXPECTATIONS = [
   ...(['allowed', 'held', 'refused', 'policy_denied', 'undeclared_capability', 'unsafe_name'] as const),
   ...([
@@ -26,12 +26,16 @@ const EXPECTATIONS = [
     'argument_denied',
     'flow_denied',
     'approval_denied',
+    'content_denied',
   ] as const),
+  'redacted' as const,
 ];
 
 /** A string or a map. The map passes through unparsed, which keeps its numbers exact. */
 const textOrMap = (error: string) =>
   z.custom<string | JsonObject>((value) => typeof value === 'string' || isObject(value), error);
+
+const asText = (given: string | JsonObject | undefined) => (isObject(given) ? canonicalJson(given) : given);
 
 const tableSchema = z.strictObject({
   identities: z.record(text, z.custom<JsonObject>(isObject, 'expected a map of claims')).default({}),
@@ -43,6 +47,7 @@ const tableSchema = z.strictObject({
         upstream: text.optional(),
         call: z.string().min(1, 'must not be empty'),
         args: textOrMap('expected a map of arguments, or JSON text').optional(),
+        result: textOrMap('expected a result, or its text').optional(),
         marks: listOf(text, 0, /[,\s]/).default([]),
         expect: z.enum(EXPECTATIONS),
       }),
@@ -81,14 +86,14 @@ export function readTable(file: string, loaded: Loaded): { rows: Row[]; warnings
   const identityNames = new KnownNames('identity', [...identities.keys()]);
   const marks = new KnownNames('mark', marksIn(loaded));
 
-  const rows = table.tests.flatMap(({ as, args, expect, name, ...call }, index) => {
+  const rows = table.tests.flatMap(({ as, args, result, expect, name, ...call }, index) => {
     const path = ['tests', index];
     const unknown: Problem[] = [...marks.check(call.marks, [...path, 'marks'])];
     if (typeof as === 'string') unknown.push(...identityNames.check([as.trim()], [...path, 'as']));
     problems.push(...unknown);
     const identity = typeof as === 'string' ? identities.get(as.trim()) : identify(as, [...path, 'as']);
     const question = usable(
-      questionOf({ ...call, args: isObject(args) ? canonicalJson(args) : args }, loaded),
+      questionOf({ ...call, args: asText(args), result: asText(result) }, loaded),
       path,
     );
     if (!identity || !question) return [];
@@ -104,5 +109,5 @@ function marksIn({ policy }: Loaded): string[] {
   const entries = policy.grants.upstreams
     .values()
     .flatMap((tables) => KINDS.flatMap((kind) => tables[kind].entries));
-  return entries.flatMap((entry) => entry.marks).toArray();
+  return [...entries, ...policy.guards.flatMap(({ scans }) => scans)].flatMap(({ marks }) => marks);
 }
