@@ -34,6 +34,14 @@ export function* checkLogin(config: Config): Iterable<Problem> {
       };
     }
   }
+  for (const [name, { scopes }] of Object.entries(config.authorizationServer ? config.upstreams : {})) {
+    for (const scope of scopes.filter((each) => each === 'openid' || each === 'offline_access'))
+      yield {
+        path: ['upstreams', name, 'scopes'],
+        message: `the gateway's own tokens never have the scope ${scope}`,
+        fix: 'Remove it.',
+      };
+  }
   const issuer = issuerOfClient(login, issuers);
   if (issuers.length === 0)
     yield { path: ['login'], message: 'there is no provider to log in at', fix: 'List yours under issuers.' };

@@ -15,6 +15,8 @@ approvals: { wait: 10m }
 
 issuers:
   - issuer: ${issuer}
+login: { clientId: demo-console, requiredClaims: email }
+authorizationServer: true
 
 roles:
   reader: [cases:read]

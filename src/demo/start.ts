@@ -5,7 +5,7 @@ import { createGatehouse } from '../app.ts';
 import type { AuditRecord } from '../app.ts';
 import { startCasesServer } from './cases-server.ts';
 import { demoConfig } from './config.ts';
-import { startIssuer } from './issuer.ts';
+import { claimsOf, startIssuer } from './issuer.ts';
 import { serveOnLoopback } from './loopback.ts';
 
 export type Demo = Awaited<ReturnType<typeof startDemo>>;
@@ -28,7 +28,7 @@ export async function startDemo(stack: AsyncDisposableStack, options: DemoOption
   const placeholder = await serveOnLoopback();
   const port = options.port ?? placeholder.port;
   const publicUrl = `http://127.0.0.1:${port}`;
-  const issuer = stack.use(await startIssuer());
+  const issuer = stack.use(await startIssuer(publicUrl));
   const cases = stack.use(await startCasesServer(publicUrl));
   await placeholder[Symbol.asyncDispose]();
 
@@ -45,10 +45,7 @@ export async function startDemo(stack: AsyncDisposableStack, options: DemoOption
 
   const tokenFor = (sub: string, client: string, path = '/mcp') =>
     issuer.sign({
-      sub,
-      email: `${sub}@example.com`,
-      email_verified: true,
-      hd: 'example.com',
+      ...claimsOf(sub),
       client_id: client,
       aud: publicUrl + path,
     });

@@ -67,8 +67,10 @@ export async function tour(demo: Demo, stack: AsyncDisposableStack): Promise<voi
   row(editor.name, 'delete_case is waiting. Approve or deny it in the console; this link signs you in:');
   print(`  ${publicUrl}/admin#token=${await tokenFor('lead', 'demo-console', '/admin')}`);
 
-  heading('Try it with your own client');
+  heading('Try it with your own client: give it the URL, and choose a sample account when it signs in');
   row('URL', url);
+  row('set-up', `${publicUrl}/connect`);
+  print('  A script can send a token instead:');
   for (const { name, token } of [reader, editor]) row(name, `Authorization: Bearer ${token}`);
   row('config', configFile);
   row('metrics', `${opsUrl}/metrics`);

@@ -1,5 +1,7 @@
-import { existsSync, readdirSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
+import { plainBrowser } from '../sign-in/browser.js';
+import { callerWith, registered } from '../sign-in/client.js';
 import { callerOf } from '../support/caller.js';
 import { runCli, startCli } from '../support/cli.js';
 import { connect, SDK_1 } from '../support/clients.js';
@@ -36,6 +38,17 @@ test('the demo shows the gate at work, and keeps serving', async () => {
   await demo.until(/delete_case → C-2 was deleted/);
 
   const config = printed(/config +(\S+)/);
+  const [{ origin }, [, issuer]] = [new URL(url), /issuer: (\S+)/.exec(readFileSync(config, 'utf8'))];
+  const [gateway, browser] = [
+    { url: origin, publicUrl: origin },
+    plainBrowser({ [origin]: origin, [issuer]: issuer }),
+  ];
+  const client = await registered(gateway);
+  const consent = await browser.open(`${(await browser.open(client.url())).url}?account=editor`);
+  const tokens = await client.redeem((await consent.press('Allow')).url.searchParams.get('code'));
+  const signedIn = await connect(SDK_1, callerWith(gateway, await client.refresh(tokens)));
+  expect((await signedIn.listTools()).tools.map(({ name }) => name)).toContain('update_case');
+
   expect((await runCli(['audit', 'verify', '--config', config])).code).toBe(0);
   expect(await demo.stop('SIGINT')).toMatchObject({ code: 0, stderr: '' });
   expect(existsSync(config)).toBe(false);

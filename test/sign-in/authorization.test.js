@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { startGateway } from '../support/gateway.js';
 import {
   callerWith,
   INVALID_GRANT,
@@ -239,4 +240,9 @@ test('a code goes only where redirects allows', async () => {
     'https://*',
   ])
     await expect(usual.reload({ authorizationServer: { redirects: [entry] } })).rejects.toThrow('redirects');
+});
+
+test('a config is refused if nobody could sign in under it', async () => {
+  await expect(startServer({ cases: { scopes: ['openid'] } })).rejects.toThrow('never have the scope openid');
+  await expect(startGateway({ authorizationServer: true })).rejects.toThrow('nowhere to log in');
 });

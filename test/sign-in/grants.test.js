@@ -1,9 +1,17 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { copyFileSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { DatabaseSync } from 'node:sqlite';
 import { expect, test } from 'vitest';
 import { DAY, MINUTE } from '../../src/core/clock.ts';
-import { INVALID_GRANT, movableClock, register, registered, startServer, statusWith } from './client.js';
+import {
+  INVALID_GRANT,
+  movableClock,
+  oauthClient,
+  register,
+  registered,
+  startServer,
+  statusWith,
+} from './client.js';
 
 async function signedIn(changes, options) {
   const clock = movableClock();
@@ -127,4 +135,30 @@ test('strangers store nothing, write nothing to the trail, and have their sizes 
   const keys = database.prepare('SELECT key FROM records').all();
   expect(keys.filter(({ key }) => /^(oauth|logins)\//.test(key))).toEqual([]);
   expect(gateway.records('sign-in')).toEqual([]);
+});
+
+test('while strangers fill every turn and are refused, a signed-in client still refreshes and calls', async () => {
+  const answer = Promise.withResolvers();
+  const fetchClientDocument = () => answer.promise.then(() => new Response('', { status: 404 }));
+  const { gateway, client, tokens } = await signedIn({}, { fetchClientDocument });
+  const url = oauthClient(gateway, 'https://client.test/slow.json').url();
+  const flood = Array.from({ length: 16 + 256 + 1 }, () => fetch(url).then(({ status }) => status));
+  expect(await Promise.race(flood)).toBe(429);
+  expect((await fetch(`${gateway.url}/.well-known/oauth-authorization-server`)).status).toBe(200);
+  expect(await statusWith(gateway, await client.refresh(tokens))).toBe(200);
+  answer.resolve();
+  expect(new Set(await Promise.all(flood))).toEqual(new Set([400, 429]));
+});
+
+test('a revoked grant stays revoked when the store is put back from a backup', async () => {
+  const { gateway, client, tokens } = await signedIn();
+  await gateway.close();
+  const [state, backup] = ['state.db', 'backup.db'].map((name) => join(gateway.dataDir, name));
+  copyFileSync(state, backup);
+  const running = await gateway.start();
+  expect(await statusWith(running, tokens)).toBe(200);
+  await client.revoke(tokens.access_token);
+  await running.close();
+  copyFileSync(backup, state);
+  expect(await statusWith(await gateway.start(), tokens)).toBe(401);
 });

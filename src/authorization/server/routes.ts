@@ -49,6 +49,13 @@ export function addProviderRoutes(
   });
   const serve = provider.callback();
 
+  async function handOver(reply: FastifyReply, url?: string, body?: Buffer): Promise<FastifyReply> {
+    for (const [name, value] of Object.entries(reply.getHeaders())) reply.raw.setHeader(name, value ?? '');
+    reply.hijack();
+    await serve(copyOf(reply.request, publicUrl, url, body), reply.raw);
+    return reply;
+  }
+
   /** Whoever holds a grant's code or token has an allowance of their own, so no flood can delay a refresh. */
   async function relay(reply: FastifyReply, { url, body, grant }: Rewritten = {}): Promise<FastifyReply> {
     const { request } = reply;
@@ -66,10 +73,7 @@ export function addProviderRoutes(
         .send(refusal);
     }
     try {
-      for (const [name, value] of Object.entries(reply.getHeaders())) reply.raw.setHeader(name, value ?? '');
-      reply.hijack();
-      await serve(copyOf(request, publicUrl, url, body), reply.raw);
-      return reply;
+      return await handOver(reply, url, body);
     } finally {
       release(SLOT_PAUSE_MS);
     }
@@ -81,7 +85,8 @@ export function addProviderRoutes(
     if (origin && settings().origins.has(origin)) reply.header('access-control-allow-origin', origin);
   };
 
-  server.get(METADATA, { onRequest }, (_, reply) => relay(reply));
+  // Clients read this before a refresh, so it does not wait behind strangers.
+  server.get(METADATA, { onRequest }, (_, reply) => handOver(reply));
   server.get(`${ROUTES.authorization}/:uid`, (_, reply) => relay(reply));
   server.get(ROUTES.authorization, (request, reply) => {
     if (request.url.length > MAX_QUERY) return pages.answer(reply, TOO_LONG);
