@@ -100,7 +100,7 @@ test("Decisions keeps one person's refusals through another's flood, and its cha
 });
 
 test('Roles counts patterns, guards and controls', async () => {
-  const guards = [{ name: 'ask', match: { role: 'editor' }, requireApproval: ['update_case'] }];
+  const guards = [{ name: 'ask', match: { role: 'editor' }, requireApproval: ['update_case'] }, { mode: 'observe', requireApproval: ['list_*'] }];
   const gateway = await startConsole({ guards, approvals: { wait: '0s' } });
   const page = await openAt(gateway, 'vera', 'access');
   await page.getByRole('row', { name: 'update_case' }).getByLabel('editor: held by ask').waitFor();
@@ -108,6 +108,7 @@ test('Roles counts patterns, guards and controls', async () => {
   await page.getByLabel('Search').fill('list_cases');
   const row = page.getByRole('row', { name: 'list_cases' });
   await row.getByLabel('reader: allowed').waitFor();
+  expect(await row.textContent()).not.toContain('Approval');
   expect(reasonOf(await gateway.bob.call('list_cases'))).toBeUndefined();
   await gateway.admin.otto.control('freeze', { denyTools: ['list_cases'] });
   await poll(page);

@@ -229,7 +229,7 @@ test('rows stay put under the pointer, and stay on show when the gateway goes', 
 });
 
 test('a definition that differs from the lock file is shown', async () => {
-  const { url, admin } = await startDrifted(await reachable());
+  const { url, admin, alice } = await startDrifted(await reachable());
   const page = await open(`${url}/admin#token=${admin.vera.token}`);
   await link(page, 'Upstreams').click();
   await seen(page, 'One definition differs');
@@ -240,4 +240,9 @@ test('a definition that differs from the lock file is shown', async () => {
   ]);
   await link(page, 'Access').click();
   expect(await page.getByRole('row', { name: 'Changed' }).textContent()).toContain('update_case');
+
+  expect(reasonOf(await alice.call('update_case'))).toBe('definition_changed');
+  const [{ id }] = await admin.vera.waitFor('/people');
+  await page.goto(`${url}/admin#/access/explain?caller=${id}&capability=update_case`);
+  await seen(page.locator('.explanation'), 'differs from the lock file');
 });

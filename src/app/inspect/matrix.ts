@@ -65,7 +65,8 @@ class Matrix {
       usable.length > 0
         ? usable.every(({ outcome }) => outcome === 'held')
         : entries.some(({ approval }) => approval === true);
-    const settings = reach.guards.flatMap((each) => each.settings);
+    const enforced = reach.guards.filter(({ guard }) => !guard.observes);
+    const settings = enforced.flatMap((each) => each.settings);
     const mayHold =
       entries.some(({ approval }) => approval) || settings.some(({ key }) => key === 'requireApproval');
     const drifted = pins?.drifted ?? [];
@@ -81,7 +82,7 @@ class Matrix {
         settings.some(({ key }) => key === 'when'),
       marks: all((each) => each.marks),
       refuseAfter: all((each) => each.refuseAfter),
-      guards: reach.guards
+      guards: enforced
         .filter(({ guard }) => !matchesByRole(guard))
         .map(({ guard }) => ({ name: guard.name, match: describeMatch(guard.match) })),
       // Drift in a template, a skill or another spelling can take a capability with it.
