@@ -100,7 +100,10 @@ test("Decisions keeps one person's refusals through another's flood, and its cha
 });
 
 test('Roles counts patterns, guards and controls', async () => {
-  const guards = [{ name: 'ask', match: { role: 'editor' }, requireApproval: ['update_case'] }, { mode: 'observe', requireApproval: ['list_*'] }];
+  const guards = [
+    { name: 'ask', match: { role: 'editor' }, requireApproval: ['update_case'] },
+    { mode: 'observe', requireApproval: ['list_*'] },
+  ];
   const gateway = await startConsole({ guards, approvals: { wait: '0s' } });
   const page = await openAt(gateway, 'vera', 'access');
   await page.getByRole('row', { name: 'update_case' }).getByLabel('editor: held by ask').waitFor();

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { ADMIN } from '../support/admin.js';
 import { startDrifted } from '../admin/drifted.js';
-import { button, link, seen, useBrowser, visit } from './browser.js';
+import { button, gone, seen, useBrowser, visit } from './browser.js';
 import { reachable } from './provider.js';
 
 const open = useBrowser();
@@ -63,7 +63,7 @@ test(
     for (const [screen, viewport] of Object.entries(SCREENS)) {
       const page = await open(`${gateway.url}/admin#token=${gateway.admin.root.token}`, { viewport });
       await button(page, 'Sign out').waitFor();
-      await link(page, 'Access').click();
+      if (SCREENSHOTS) await gone(page, 'You are signed in');
       for (const [at, [place, text]] of Object.entries(places).entries()) {
         await visit(page, place);
         await seen(page.locator('main'), text);
@@ -71,6 +71,7 @@ test(
           viewport.width,
         );
         for (const colorScheme of SCREENSHOTS ? ['light', 'dark'] : []) {
+          await page.waitForTimeout(at === 0 ? 700 : 0);
           await page.emulateMedia({ colorScheme });
           await page.screenshot({ path: join(SCREENSHOTS, `${screen}-${colorScheme}-${at}.png`) });
         }

@@ -40,7 +40,8 @@ export function peopleEndpoints({
     const principal = callers[0]?.principal;
     if (!principal) return notFound('recent caller');
     const guards = new Set(callers.flatMap(({ identity }) => settings().policy.resolve(identity).guards));
-    const windows = [...guards].filter(({ observes }) => !observes)
+    const windows = [...guards]
+      .filter(({ observes }) => !observes)
       .flatMap((guard) => guard.budgets.map(({ budget }) => budget))
       .filter(({ per }) => per !== 'session');
     const [marks, budgets] = await Promise.all([

@@ -47,7 +47,10 @@ export class RoleReaches {
     const grants = { ...policy.grants, keys: new Map(keys), denying: new MatchIndex<never>([], true) };
     this.#policy = policy;
     this.#unguarded = new Policy(grants, []);
-    this.#guarded = new Policy(grants, policy.guards.filter((guard) => !guard.observes && matchesByRole(guard)));
+    this.#guarded = new Policy(
+      grants,
+      policy.guards.filter((guard) => !guard.observes && matchesByRole(guard)),
+    );
     this.#holders = roles.map((sub) => ({
       issuer: KEY_ISSUER,
       sub,
