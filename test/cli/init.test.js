@@ -49,7 +49,7 @@ test('it names everything from every page, grants nobody anything, and loads wit
   );
   expect(code).toBe(0);
   expect(stdout).toMatch(/Nobody has access yet[^]*gatehouse check[^]*gatehouse serve/);
-  const { roles, rules, guards, upstreams } = written();
+  const { roles, rules, guards, endpoints, upstreams } = written();
   expect(upstreams.cases).toMatchObject({ prompts: { summarise: 'cases:read' } });
   expect(Object.keys(upstreams.cases.resources)).toEqual([
     'case://{id}{?view,page}',
@@ -66,7 +66,8 @@ test('it names everything from every page, grants nobody anything, and loads wit
     ...Object.fromEntries([0, 1, 2, 3, 4, 5].map((at) => [`z${at}`, 'cases:write'])),
   });
   expect(roles.reader).toEqual(['cases:read', 'notes:read']);
-  expect(upstreams.cases.refusals).toBe('http');
+  expect(endpoints).toEqual({ all: { path: '/mcp', refusals: 'http' } });
+  expect(upstreams.cases).toMatchObject({ path: false, prefix: '' });
   expect(rules).toEqual([]);
   expect(guards[0].budgets.map(({ per }) => per)).toEqual(['session', '1h']);
   const { warnings, lock } = loadConfigFile(join(cwd, 'gatehouse.yaml'));

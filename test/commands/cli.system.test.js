@@ -75,7 +75,8 @@ test('add keeps the file, pins the server, and grants no permission that opens s
   });
   const added = await run(['add', 'cases', '--upstream', url]);
   expect([added.code, added.stderr]).toEqual([0, '']);
-  expect(added.stdout).toContain('"url": "http://127.0.0.1:8080/cases/mcp"');
+  expect(added.stdout).toContain('"url": "http://127.0.0.1:8080/mcp"');
+  expect(added.stdout).toContain('appear at http://127.0.0.1:8080/mcp as cases_*');
   expect(added.stdout).toContain('decide who needs them: first:write');
   expect(parse(read()).roles).toEqual({ reader: ['cases:read'], editor: ['first:write', 'cases:read'] });
   const lost = before.split('\n').filter((line) => !read().includes(line));

@@ -34,9 +34,9 @@ describe('at load', () => {
       'the tool c of a_b and b_c of a would both be a_b_c',
     ],
     [
-      'two names of one member that differ in a replaced character',
-      { a: { url, tools: { 'x.y': 'cases:read', x_y: 'cases:read' } } },
-      'the tool x_y of a and x.y of a would both be a_x_y',
+      'an as that another tool of the member has',
+      { a: { url, tools: { x: { permission: 'cases:read', as: 'x_y' }, x_y: 'cases:read' } } },
+      'the tool x_y of a and x of a would both be a_x_y',
     ],
     [
       'patterns that overlap under one prefix',
@@ -239,4 +239,15 @@ test('a skill is listed and read from the member that declares its URI', async (
   expect((await bob.read(skill.uri)).json.result.contents[0].text).toBe('b');
   await bob.ask('skills/get', { uri: skill.uri });
   expect([a, b].map((member) => member.got('skills/get').length)).toEqual([0, 1]);
+});
+
+test('names that differ only in replaced characters stay apart', async () => {
+  const a = await startMember('a', { tools: [tool('读取'), tool('写入')] });
+  const gateway = await startEndpoint({
+    a: { url: a.url, tools: { 读取: 'cases:read', 写入: 'cases:read' } },
+  });
+  const bob = await gateway.bob.inSession();
+  const names = namesIn(await bob.ask('tools/list'));
+  expect(names).toEqual(Array(2).fill(expect.stringMatching(/^a_{4}[\da-f]{6}$/)));
+  expect(textOf(await bob.call(names[1]))).toBe('a 写入');
 });

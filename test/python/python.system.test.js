@@ -27,10 +27,7 @@ test.each([
     expect(await runCli(['init', ...flags], { cwd })).toMatchObject({ code: 0 });
     const file = join(cwd, 'gatehouse.yaml');
     const written = readFileSync(file, 'utf8').replaceAll(/port: \d+/g, 'port: 0');
-    writeFileSync(
-      file,
-      setting ? written.replace(/^ +refusals:.*\n/m, '').replace(/^ +url:/m, `${setting}$&`) : written,
-    );
+    writeFileSync(file, setting ? written.replace(/^ +refusals:.*\n/m, setting) : written);
     const { url } = await addressesOf(startCli(['serve', '--max-tool-calls', '4'], { cwd }));
 
     for (const client of ['mcp', 'fastmcp']) {

@@ -5,9 +5,11 @@ import type { Command } from 'commander';
 import { ConfigError, loadConfigFile, loadConfigFileWithoutLock } from '../../config/load.ts';
 import { writeLock } from '../../config/lock-write.ts';
 import { lockFileIn } from '../../config/lock.ts';
+import type { Lock } from '../../config/lock.ts';
 import { addressOf, upstreamName } from '../../config/schema.ts';
 import type { Config } from '../../config/schema.ts';
-import { readText } from '../../yaml/file.ts';
+import { Directory } from '../../endpoint/naming/directory.ts';
+import { locateAll, readText } from '../../yaml/file.ts';
 import { defineCommand } from '../command.ts';
 import { flag } from '../init/flags.ts';
 import { literal, upstreamLines } from '../init/config-text.ts';
@@ -28,7 +30,7 @@ export function register(program: Command): void {
       "gatehouse add memory --env 'MEMORY_FILE_PATH={dir}/memory.jsonl' -- npx -y @modelcontextprotocol/server-memory",
       'gatehouse add cases --upstream https://cases.internal/mcp --bearer-env CASES_TOKEN',
     ],
-  }).argument('<name>', 'names the upstream, its path and its permissions', flag(upstreamName));
+  }).argument('<name>', "names the upstream, its tools' prefix and its permissions", flag(upstreamName));
   withServerFlags(command).action(add);
 }
 
@@ -44,7 +46,8 @@ async function add(name: string, words: string[], flags: ServerFlags, command: C
   const { config, lock } = loadConfigFile(file);
   const proposal = propose(name, snapshot);
   const draft = new ConfigDraft(readText(file));
-  const lines = upstreamLines(answers, proposal);
+  const [endpoint] = Object.entries(config.endpoints ?? {}).find(([, { upstreams }]) => !upstreams) ?? [];
+  const lines = upstreamLines(answers, proposal, endpoint ? 'member' : 'own path');
   if (!draft.addMember('upstreams', lines)) {
     const entry = lines.join('\n');
     throw new Error(
@@ -52,10 +55,11 @@ async function add(name: string, words: string[], flags: ServerFlags, command: C
     );
   }
   const grants = grant(draft, proposal, config);
-  const { resource } = addressOf(loadDraft(file, draft.text), name);
+  const pinned = new Map([...lock, [name, snapshot]]);
+  const { resource } = addressOf(loadDraft(file, draft.text, pinned), endpoint ?? name);
   // The lock comes first, so that a running gateway never serves the server unpinned.
   const lockFile = lockFileIn(dirname(file));
-  writeLock(lockFile, new Map([...lock, [name, snapshot]]));
+  writeLock(lockFile, pinned);
   writeFileSync(file, draft.text);
 
   const steps = [
@@ -68,9 +72,17 @@ async function add(name: string, words: string[], flags: ServerFlags, command: C
   ];
   print(
     `Added ${name} to ${file}: ${declaredIn(proposal)}.`,
+    ...(endpoint
+      ? [`Its tools and prompts appear at ${resource} as ${name}_*, so clients that use it need no change.`]
+      : []),
     ...grants.notes,
     `Wrote ${lockFile}: ${summaryOf(snapshot)}. A running gateway takes up both files by itself.`,
-    ...nextSteps(steps, name, resource, config.issuers.length === 0 ? 'YOUR_KEY' : undefined),
+    ...nextSteps(
+      steps,
+      endpoint ? (Object.keys(config.upstreams)[0] ?? name) : name,
+      resource,
+      config.issuers.length === 0 ? 'YOUR_KEY' : undefined,
+    ),
   );
 }
 
@@ -90,11 +102,17 @@ function grant(draft: ConfigDraft, { roles }: Proposal, config: Config) {
 }
 
 /** Loads the new text from beside the file, where its relative paths lead to the same places. */
-function loadDraft(file: string, text: string): Config {
+function loadDraft(file: string, text: string, lock: Lock): Config {
   const draft = `${file}.${randomUUID()}.tmp`;
   try {
     writeFileSync(draft, text, { flag: 'wx', mode: 0o600 });
-    return loadConfigFileWithoutLock(draft).config;
+    const loaded = loadConfigFileWithoutLock(draft);
+    // Pinned names can meet in an endpoint too.
+    const ties = [...loaded.policy.grants.endpoints.keys()].flatMap(
+      (name) => new Directory(name, { ...loaded, lock }).problems,
+    );
+    if (ties.some(({ warning }) => !warning)) throw new ConfigError(locateAll(ties, loaded.locate));
+    return loaded.config;
   } catch (error) {
     if (!(error instanceof ConfigError)) throw error;
     const why = error.problems.flatMap(({ warning, message }) => (warning ? [] : message)).join('; ');

@@ -31,6 +31,15 @@ export interface Answers extends ServerAnswers {
 }
 
 export const LOGIN_SECRET = 'LOGIN_SECRET';
+const REFUSALS =
+  'refusals: http # or in-band, for clients that end the connection at a 403, such as the Python SDK 1.x';
+const NO_PATH = 'path: false # no URL of its own';
+/** How clients meet a server. */
+const PLACES = {
+  'own path': [REFUSALS],
+  'first member': [NO_PATH, "prefix: '' # its tools keep their names"],
+  member: [NO_PATH],
+};
 const MAX_COMMENT_LENGTH = 80;
 const PLAIN = /^(?!(?:true|false|null|yes|no|on|off|y|n)$)[a-z][\w.@/-]*(?::[\w./-]+)*$/i;
 
@@ -78,17 +87,26 @@ guards:
     scan: # well-known tokens and private keys never reach the model; add cards for card numbers
       - { find: [secrets], in: results, then: redact }
 
+# One URL for every server. "gatehouse add" puts a further one behind it.
+endpoints:
+  all:
+    path: /mcp
+    ${REFUSALS}
+
 upstreams:
-${indented(upstreamLines(answers, proposal, '/mcp')).join('\n')}
+${indented(upstreamLines(answers, proposal, 'first member')).join('\n')}
 `;
 }
 
-/** One member of `upstreams`. Without `path` it has the default one. */
-export function upstreamLines(answers: ServerAnswers, proposal: Proposal, path?: string): string[] {
+/** One member of `upstreams`. */
+export function upstreamLines(
+  answers: ServerAnswers,
+  proposal: Proposal,
+  place: keyof typeof PLACES,
+): string[] {
   const settings = [
     ...(answers.command ? commandOf(answers) : [`url: ${scalar(answers.upstream ?? '')}`]),
-    ...(path ? [`path: ${path}`] : []),
-    'refusals: http # or in-band, for clients that end the connection at a 403, such as the Python SDK 1.x',
+    ...PLACES[place],
     ...(answers.command ? [] : authOf(answers)),
     '',
     '# Each entry names the permission that it needs. What has no entry is hidden and refused.',

@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto';
 import { valueAt } from '../../core/json.ts';
 import type { JsonObject } from '../../core/json.ts';
 import type { Problem } from '../../core/problem.ts';
@@ -16,6 +17,7 @@ export interface NameOwner {
 const LONG_NAME = 40;
 const TIE_FIX = 'Give one of them another prefix, rename it with "as", or hide it with false.';
 
+const cleaned = (name: string) => name.replaceAll(/[^\w-]/gu, '_');
 const isPattern = ({ key }: CapabilityRule) => key.includes('*');
 
 /** Finds who owns a tool's or a prompt's name in an endpoint: exact and pinned names first, then the longest prefix. */
@@ -70,9 +72,15 @@ export class NameRouter {
     );
     const aliases = new Map(entries.map(({ key, as }) => [key, as]));
     const names = this.#publicNames.getOrInsert(member, new Map());
-    for (const name of new Set([...aliases.keys(), ...pinned])) {
-      if (!declares(member, { kind, name })) continue;
-      const publicName = member.prefix + (aliases.get(name) ?? name.replaceAll(/[^\w-]/gu, '_'));
+    const declared = [...new Set([...aliases.keys(), ...pinned])].filter((name) =>
+      declares(member, { kind, name }),
+    );
+    const alike = Map.groupBy(declared, cleaned);
+    for (const name of declared) {
+      // Names in another script may differ only in the characters that are replaced.
+      const isBlurred = cleaned(name) !== name && alike.get(cleaned(name))?.length !== 1;
+      const suffix = isBlurred ? `_${hash('sha256', name).slice(0, 6)}` : '';
+      const publicName = member.prefix + (aliases.get(name) ?? cleaned(name) + suffix);
       names.set(name, publicName);
       const first = this.#exact.getOrInsert(publicName, { member, name });
       const at = { path: sourceOf(member, { kind, name }), atKey: true };
