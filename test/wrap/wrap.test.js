@@ -92,3 +92,8 @@ test('a wrap is named for its server, and not for the program that launches it',
   const policy = writeConfig('upstreams: { scripted: { tools: { echo: false } } }');
   expect(reasonOf(await desktop().start(['--policy', policy]).call('echo'))).toBe('policy_denied');
 });
+
+test('a command without -- before it is told where that goes', async () => {
+  const { stderr } = await runCli(['wrap', 'npx', '-y', 'some-server']);
+  expect(stderr).toMatch(/unknown option '-y'\n.*before --, and the server's command after it/);
+});

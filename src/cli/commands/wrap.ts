@@ -25,6 +25,9 @@ export function register(program: Command): void {
     .command('wrap')
     .description("put the gate in front of a local server, on stdin and stdout, in a desktop client's config")
     .usage('[options] -- <command...>')
+    .showHelpAfterError(
+      "The wrap's flags go before --, and the server's command after it. Add --help to see the usage.",
+    )
     .argument('<command...>', 'the server and its arguments')
     .option(
       '--name <name>',
