@@ -18,17 +18,22 @@ const COLUMNS = {
   '': 'w2',
 };
 
+export function RevokeCell({ grant, me, onChange }: { grant: Grant; me: Me; onChange: () => void }) {
+  async function revoke(): Promise<void> {
+    const text = `Its tokens, streams and held calls end at once. ${nameOf(grant)} can sign in again, unless a rule or a control denies them.`;
+    if (await confirmed({ title: 'Revoke this grant?', text, action: 'Revoke grant' }))
+      report(await api('DELETE', `/grants/${grant.id}`), 'Revoked.');
+    onChange();
+  }
+  return (
+    <td class="number action">{me.may.operate && <button onClick={() => void revoke()}>Revoke</button>}</td>
+  );
+}
+
 export function Grants({ me }: { me: Me }) {
   const typed = useDraft('grants search');
   const search = useSettled(typed.value.trim());
   const grants = usePaged<Page<Grant>>('/grants', { search }, (grant) => grant.id);
-
-  async function revoke(grant: Grant): Promise<void> {
-    const text = `Its tokens, streams and held calls end at once. ${nameOf(grant)} can sign in again, unless a rule or a control denies them.`;
-    if (await confirmed({ title: 'Revoke this grant?', text, action: 'Revoke grant' }))
-      report(await api('DELETE', `/grants/${grant.id}`), 'Revoked.');
-    grants.refresh();
-  }
 
   return (
     <>
@@ -59,9 +64,7 @@ export function Grants({ me }: { me: Me }) {
             <td>
               <Relative at={grant.endsAt} />
             </td>
-            <td class="number action">
-              {me.may.operate && <button onClick={() => void revoke(grant)}>Revoke</button>}
-            </td>
+            <RevokeCell grant={grant} me={me} onChange={grants.refresh} />
           </tr>
         )}
       </List>

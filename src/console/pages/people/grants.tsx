@@ -1,9 +1,8 @@
 import type { Actor, Grant, Me, Page } from '../../../admin/types.ts';
-import { api } from '../../api.ts';
 import { usePaged } from '../../live.ts';
-import { confirmed, report } from '../../parts/overlays.tsx';
 import { Pager, Table } from '../../parts/table.tsx';
 import { Relative, Text } from '../../parts/text.tsx';
+import { RevokeCell } from '../access/grants.tsx';
 
 const COLUMNS = { Client: '', 'Returns to': '', Server: 'w2', Granted: 'w3', Ends: 'w3', '': 'w2' };
 
@@ -11,12 +10,6 @@ const COLUMNS = { Client: '', 'Returns to': '', Server: 'w2', Granted: 'w3', End
 export function Grants({ of: { issuer, sub }, me }: { of: Actor; me: Me }) {
   const list = usePaged<Page<Grant>>('/grants', { search: sub }, ({ id }) => id);
   const grants = list.data?.items.filter((grant) => grant.issuer === issuer && grant.sub === sub) ?? [];
-  async function revoke({ id, endpoint }: Grant) {
-    const text = `This client's tokens for ${endpoint} end within a second. The person can sign in again.`;
-    if (await confirmed({ title: 'Revoke this grant?', text, action: 'Revoke grant' }))
-      report(await api('DELETE', `/grants/${id}`), 'Revoked.');
-    list.refresh();
-  }
   return (
     <>
       <h2 class="section">
@@ -44,9 +37,7 @@ export function Grants({ of: { issuer, sub }, me }: { of: Actor; me: Me }) {
               <td class="muted">
                 <Relative at={grant.endsAt} />
               </td>
-              <td class="number action">
-                {me.may.operate && <button onClick={() => void revoke(grant)}>Revoke</button>}
-              </td>
+              <RevokeCell grant={grant} me={me} onChange={list.refresh} />
             </tr>
           ))}
         </Table>
