@@ -12,6 +12,8 @@ export interface HeldSession {
   /** The exchanges under way in it, streams included. */
   busy: number;
   usedAt: number;
+  /** Resolves once the member has answered a `GET` in it. */
+  readonly streamAnswered: PromiseWithResolvers<void>;
 }
 
 const MAX_HELD = 50_000;
@@ -41,7 +43,14 @@ export class HeldSessions {
   }
 
   add(client: string, owner: string, session: UpstreamSession): HeldSession {
-    const held = { client, owner, session, busy: 0, usedAt: this.#monotonic() };
+    const held = {
+      client,
+      owner,
+      session,
+      busy: 0,
+      usedAt: this.#monotonic(),
+      streamAnswered: Promise.withResolvers<void>(),
+    };
     this.#byClient.set(client, held);
     this.#byOwner.getOrInsert(owner, new Set()).add(held);
     return held;

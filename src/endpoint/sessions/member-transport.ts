@@ -1,3 +1,5 @@
+import { waitAtMost } from '../../core/async/wait.ts';
+import { SECOND } from '../../core/clock.ts';
 import type { Monotonic } from '../../core/clock.ts';
 import { describeError } from '../../core/log.ts';
 import { principalKey } from '../../core/principal.ts';
@@ -90,6 +92,10 @@ export class MemberTransport implements Transport {
           this.#open(client, context).finally(() => this.#opening.delete(client)),
         )
       : (this.#opening.get(client) ?? this.#load(client, context)));
+    // Some servers, such as Python's, send a call's progress on the session's stream, so that must be open first.
+    const isListenedTo = message.isRequest && this.#records.opened.listenerCount(keyOfSession(client)) > 0;
+    if (isListenedTo && held && !(held instanceof Refusal))
+      await waitAtMost(SECOND, held.streamAnswered.promise);
     if (held instanceof Refusal) exchange.fail(held);
     else if (!held) exchange.answer(message.body ? 202 : 405);
     else if (exchange.open) this.#sendIn(held, message, context, exchange, mayRepeat);
@@ -107,6 +113,7 @@ export class MemberTransport implements Transport {
       at % 2 === 1 && all[at - 1] === 'mcp-protocol-version' ? version : text,
     );
     const accepts = (status: number) => {
+      if (message.verb === 'GET') held.streamAnswered.resolve();
       if (status === 400 && id !== undefined) void this.#checkAlive(held, context).catch(() => {});
       if (status === 404) this.#guard(exchange, this.#notFound(held, message, context, exchange, mayRepeat));
       return status !== 404;
