@@ -15,6 +15,7 @@ import type { DriftedDefinition } from '../upstream/pinning/pins.ts';
 
 export type { ObservedCalls } from '../supervision/activity/observations.ts';
 export type { Grant } from '../authorization/grants/grant.ts';
+export type { AccountLink } from '../authorization/links/links.ts';
 export type { ChartPoint } from '../supervision/activity/chart.ts';
 export type { DecisionChart, DecisionPage, RecentDecision } from '../supervision/activity/decisions.ts';
 export type { Reason } from '../core/reasons.ts';

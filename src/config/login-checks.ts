@@ -7,14 +7,19 @@ import type { Config } from './schema.ts';
 
 const RESERVED = /^\/((connect|oauth)(\/|$)|$)/i;
 
+const ADD_LOGIN = 'Add login, with an OpenID client of your identity provider.';
+
 export const consoleUsesLogin = ({ admin, login }: Config) =>
   Boolean(login && admin?.clients.includes(login.clientId) && !admin.signIn);
 
 export function* checkLogin(config: Config): Iterable<Problem> {
   const { login, issuers } = config;
   if (config.authorizationServer && !login) {
-    const fix = 'Add login, with an OpenID client of your identity provider.';
-    yield { path: ['authorizationServer'], message: 'people have nowhere to log in', fix };
+    yield { path: ['authorizationServer'], message: 'people have nowhere to log in', fix: ADD_LOGIN };
+  }
+  for (const [name, { auth }] of Object.entries(config.upstreams)) {
+    const path = ['upstreams', name, 'auth', 'link'];
+    if (auth.link && !login) yield { path, message: 'people have nowhere to log in', fix: ADD_LOGIN };
   }
   if (!login) return;
   for (const { name, isEndpoint, path, audiences } of addressesOf(config)) {

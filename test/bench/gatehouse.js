@@ -32,7 +32,12 @@ async function countEvents(folder) {
 }
 
 /** @param configure Changes the plain configuration. */
-export const gatehouse = ({ configure = (config) => config, pinned = false, redis = false } = {}) => ({
+export const gatehouse = ({
+  configure = (config) => config,
+  prepare,
+  pinned = false,
+  redis = false,
+} = {}) => ({
   checksTokens: true,
 
   async start(stage, folder, name) {
@@ -46,6 +51,7 @@ export const gatehouse = ({ configure = (config) => config, pinned = false, redi
       dataDir: './data',
     };
     await writeFile(file, JSON.stringify(config, null, 2));
+    await prepare?.(file);
     if (pinned) await run(stage.cores.proxy, process.execPath, [CLI, 'pin', '--config', file]);
     const profiling = stage.profile
       ? ['--cpu-prof', `--cpu-prof-dir=${stage.profile}`, `--cpu-prof-name=${name}.cpuprofile`]

@@ -2,6 +2,7 @@
 import { KB } from './catalogue.js';
 import { behindEndpoint, largePolicy, supervised, thirtyMembers, unsynced } from './configs.js';
 import { gatehouse } from './gatehouse.js';
+import { fixedBearer, linkedAccounts } from './links.js';
 import { civic, fastify, forwarder, haproxy, nginx } from './peers.js';
 import { gatehouseOnStdio, mcpProxy, supergateway } from './stdio.js';
 import { cost, flatMemory, latency, linear, streamMemory, throughput } from './targets.js';
@@ -46,6 +47,11 @@ export const scenarios = {
       throughput('gatehouse', 'fastify', { atLeast: 2.5 }),
       throughput('gatehouse', 'haproxy', { atLeast: 0.6 }),
     ],
+  },
+  linked: {
+    title: "a call with each person's linked token, beside one with a fixed bearer",
+    contenders: { linked: on(gatehouse(linkedAccounts)), bearer: on(gatehouse(fixedBearer)) },
+    targets: [throughput('linked', 'bearer', { atLeast: 0.9 })],
   },
   latency: {
     title: 'one call at a time, with audit.sync: false',

@@ -8,6 +8,7 @@ import { controlEndpoints } from './controls.ts';
 import { decisionEndpoints } from './decisions.ts';
 import { peopleEndpoints } from './people.ts';
 import { grantEndpoints } from './grants.ts';
+import { linkEndpoints } from './links.ts';
 import type { AdminRoute } from './route.ts';
 import { Failure, failureOf, invalid, isRefused } from '../failure.ts';
 import type { Refusals } from '../refusals.ts';
@@ -57,6 +58,7 @@ export function addApi(
     peopleEndpoints,
     controlEndpoints,
     grantEndpoints,
+    linkEndpoints,
     accessEndpoints,
   ];
   for (const row of tables.flatMap((table) => table(services))) {

@@ -9,7 +9,7 @@ import type { AdminRoute } from './route.ts';
 
 const grantsQuery = z.strictObject({ ...pageQuery.shape, search: text.max(1000).optional() });
 
-function storeFailure(error: unknown): Failure {
+export function storeFailure(error: unknown): Failure {
   if (error instanceof Error && error.name === 'StoreError')
     return new Failure('store_unavailable', 'the store is down, so nothing was read or changed.');
   throw error;

@@ -2,6 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { describeError } from '../../core/log.ts';
 import { actorOf } from '../../core/principal.ts';
 import type { Actor } from '../../core/principal.ts';
+import { Refusal } from '../../core/refusal.ts';
+import { auditedChange } from '../../supervision/audited-change.ts';
 import { isId } from '../../supervision/keys.ts';
 import { pageSize } from '../../supervision/records.ts';
 import type { Page, PageQuery } from '../../supervision/records.ts';
@@ -24,6 +26,8 @@ export interface AccountLink extends Actor {
 }
 
 type UnlinkReason = 'by_person' | 'by_operator' | 'invalid_grant';
+
+const STORE_DOWN = new Refusal('store_unavailable', 'the store is down, so the link may still hold.');
 
 /** Makes, shows and removes links. A method rejects with a `StoreError` when the store is down. */
 export class Links {
@@ -84,6 +88,15 @@ export class Links {
     meter.link(removed.upstream, 'unlinked');
     await audit.append({ ...entryFor(removed, 'link.removed'), reason });
     return { revoked: reason !== 'invalid_grant' && (await this.revoke(removed)) };
+  }
+
+  /** As `remove`, once the trail has the operator's name. */
+  async removeAs(operator: Actor, id: string): Promise<{ revoked: boolean } | Refusal | undefined> {
+    const link = isId(id) ? (await this.records.read(id))?.value : undefined;
+    if (!link) return undefined;
+    const context = { audit: this.#services.audit, fault: () => STORE_DOWN };
+    const what = { action: 'link.remove', target: id, upstream: link.upstream };
+    return auditedChange(context, operator, what, () => this.remove(id, 'by_operator'));
   }
 
   /** Says whether it worked. */

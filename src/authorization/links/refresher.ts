@@ -133,7 +133,11 @@ export class Refresher {
     const keep = () =>
       this.#links.records.update(id, (now) => {
         isUnlinked = !now;
-        return now?.linkId === link.linkId && { ...now, ...changes };
+        // A write that is repeated must not undo a later refresh.
+        const isDue =
+          now?.linkId === link.linkId &&
+          [link, changes].some(({ accessToken }) => accessToken === now.accessToken);
+        return isDue && { ...now, ...changes };
       });
     // The old refresh token is spent, so a store that is down for a while must not cost the new one.
     while (

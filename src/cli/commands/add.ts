@@ -39,6 +39,8 @@ async function add(name: string, words: string[], flags: ServerFlags, command: C
   const before = loadConfigFile(file).config;
   if (Object.hasOwn(before.upstreams, name))
     throw new Error(`${file} has an upstream ${name} already. Choose another name.`);
+  if (flags.link && !before.login)
+    throw new Error(`People log in before they link, so add login to ${file} first.`);
   const server = await serverOf(words, { ...flags, name }, before.dataDir, command);
   const [answers, snapshot] = await listServer(server, before.publicUrl, dirname(file));
 

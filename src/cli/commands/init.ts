@@ -70,6 +70,8 @@ async function init(words: string[], options: InitOptions, command: Command): Pr
     command.error('error: say who may call: give --key NAME, --issuer URL or both.');
   if (!issuer && hasRules)
     command.error('error: --group, --domain and --email match the tokens of an --issuer.');
+  if (options.link && !login)
+    command.error('error: people log in before they link, so --link needs --login.');
   if (login && !issuer) command.error('error: --login names a client of an --issuer.');
   if (login && !process.env[LOGIN_SECRET]?.trim())
     command.error(`error: put that client's secret in the variable ${LOGIN_SECRET} first.`);

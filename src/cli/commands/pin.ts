@@ -29,6 +29,7 @@ interface PinOptions extends CommonOptions, MergeOptions {
   readonly yes?: boolean;
   readonly from?: string;
   readonly token?: string;
+  readonly signIn?: boolean;
 }
 
 interface Result {
@@ -61,6 +62,7 @@ export function register(program: Command): void {
     .option('--from <url>', 'with --also or --check: list the server at this URL', flag(httpUrl))
     .option('-y, --yes', 'write without asking on a terminal')
     .option('--token <file>', "list with this bearer token instead of the config's credential (- for stdin)")
+    .option('--sign-in', 'sign in at servers with auth.link, as it does by itself on a terminal')
     .option('--keep', 'keep the pins of what the server does not offer now')
     .option('--reset', 'make running gateways forget the drift that they have seen')
     .action(pin);
@@ -153,9 +155,12 @@ async function compare(
     folder,
     keyring: connection.identity ? keyringOf(config) : undefined,
     skills: [...locked, ...declared.filter((uri) => !/[*{]/.test(uri))],
-    credentialHint: options.from
-      ? "Give it a credential with --token FILE. The config's goes only to the origin of the upstream's url."
-      : `Give it a credential that it accepts: auth in the config, or "gatehouse pin ${upstream} --token FILE".`,
+    signIn: options.signIn ?? process.stdin.isTTY,
+    credentialHint: connection.auth.link
+      ? `Sign in to it: "gatehouse pin ${upstream} --sign-in".`
+      : options.from
+        ? "Give it a credential with --token FILE. The config's goes only to the origin of the upstream's url."
+        : `Give it a credential that it accepts: auth in the config, or "gatehouse pin ${upstream} --token FILE".`,
   });
   const isKept = (each: PinChange) =>
     options.also ? isAbsence(each) : options.keep && each.change === 'absent';

@@ -3,6 +3,7 @@ import { Issuers } from '../../identity/issuers.ts';
 import { identityServices } from '../identity-services.ts';
 import { checkIssuers } from './issuers.ts';
 import { checkKeyLifetimes } from './keys.ts';
+import { checkLinks } from './links.ts';
 import { checkLogin } from './login.ts';
 import { checkPublicUrl } from './public-url.ts';
 import type { Report } from './report.ts';
@@ -21,6 +22,7 @@ export async function diagnose(loaded: Loaded, token?: string, upstream?: string
     checkLogin(config),
     checkPublicUrl(config, names),
     checkUpstreams(loaded, names),
+    checkLinks(loaded, names),
     checkStorage(config),
   ]).finally(() => issuers.close());
   return {

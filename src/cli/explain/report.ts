@@ -19,7 +19,7 @@ export type Usable = ReturnType<typeof usableBy>[number];
 
 export const UNKNOWNS =
   'Known only to a running gateway: controls (pauses, stops, added guards), the flags of serve, budgets spent, ' +
-  'approvals given, marks carried (try --marks) and definitions changed since they were pinned.';
+  'approvals given, accounts linked, marks carried (try --marks) and definitions changed since they were pinned.';
 
 export const where = ({ file, line }: Position) => `${file}:${line}`;
 

@@ -13,6 +13,7 @@ export interface ServerAnswers {
   readonly env?: Readonly<Record<string, string>>;
   /** The name of an environment variable. */
   readonly bearerEnv?: string | undefined;
+  readonly link?: Readonly<Record<'clientId' | 'secretEnv' | 'issuer', string | undefined>> | undefined;
   /** Header names, each with the name of an environment variable. */
   readonly headerEnv: readonly (readonly [string, string])[];
 }
@@ -180,11 +181,21 @@ function rulesOf({ group = [], domain, email }: Answers): string[] {
   ];
 }
 
-function authOf({ bearerEnv, headerEnv }: ServerAnswers): string[] {
-  if (!bearerEnv && headerEnv.length === 0)
+function linkOf({ clientId, secretEnv, issuer }: NonNullable<ServerAnswers['link']>): string {
+  const given = Object.entries({
+    clientId: clientId && literal(clientId),
+    clientSecret: secretEnv && `'\${${secretEnv}}'`,
+    issuer: issuer && literal(issuer),
+  }).flatMap(([key, value]) => (value ? `${key}: ${value}` : []));
+  return `link: ${given.length > 0 ? `{ ${given.join(', ')} }` : true} # each person links their own account`;
+}
+
+function authOf({ bearerEnv, headerEnv, link }: ServerAnswers): string[] {
+  if (!bearerEnv && !link && headerEnv.length === 0)
     return ["# auth: { bearer: '${UPSTREAM_TOKEN}' } # if the server needs a credential"];
   return [
     'auth:',
+    ...(link ? [`  ${linkOf(link)}`] : []),
     ...(bearerEnv ? [`  bearer: \${${bearerEnv}}`] : []),
     ...(headerEnv.length > 0 ? ['  headers:'] : []),
     ...headerEnv.map(([header, variable]) => `    ${scalar(header)}: \${${variable}}`),

@@ -22,6 +22,10 @@ export interface ServerFlags extends CommonOptions {
   readonly headerEnv?: [string, string][];
   readonly token?: string;
   readonly env?: string[];
+  readonly link?: boolean;
+  readonly linkClient?: string;
+  readonly linkSecretEnv?: string;
+  readonly linkIssuer?: string;
 }
 
 /** A server as the file is to have it, and as it is reached now. */
@@ -31,7 +35,10 @@ export interface NewServer {
 }
 
 const CREDENTIAL_HINT =
-  'Give it a credential that it accepts: --bearer-env VARIABLE, --header-env HEADER=VARIABLE or --token FILE.';
+  'Give it a credential that it accepts: --bearer-env VARIABLE, --header-env HEADER=VARIABLE or --token FILE. For OAuth, give --link.';
+
+const linkFlag = (flags: string, description: string) =>
+  new Option(flags, description).implies({ link: true });
 
 /** What `init` and `add` take to name a server. */
 export function withServerFlags(command: Command): Command {
@@ -44,6 +51,14 @@ export function withServerFlags(command: Command): Command {
       'a header for the server, and the variable that holds it',
       headerEnvFlag,
     )
+    .addOption(
+      new Option('--link', 'each person links their own account at the server; you sign in now, to list it'),
+    )
+    .addOption(linkFlag('--link-client <id>', "an app of your own at the server's provider"))
+    .addOption(
+      linkFlag('--link-secret-env <variable>', "the environment variable that holds that app's secret"),
+    )
+    .addOption(linkFlag('--link-issuer <url>', "the server's provider, if it is at a private address"))
     .addOption(
       new Option('--token <file>', 'a bearer token for this listing only (- for stdin)').conflicts(
         'bearerEnv',
@@ -81,7 +96,7 @@ export async function listServer(
   publicUrl: string,
   folder: string,
 ): Promise<[ServerAnswers, Snapshot]> {
-  const setting = { publicUrl, folder: resolve(folder), credentialHint: CREDENTIAL_HINT };
+  const setting = { publicUrl, folder: resolve(folder), credentialHint: CREDENTIAL_HINT, signIn: true };
   try {
     return [answers, await takeSnapshot(answers.name, options, setting)];
   } catch (error) {
@@ -97,26 +112,39 @@ export async function listServer(
 
 async function urlServer(
   upstream: string,
-  { name, config, bearerEnv, headerEnv = [], token }: ServerFlags,
+  { name, config, bearerEnv, headerEnv = [], token, ...flags }: ServerFlags,
 ): Promise<NewServer | string> {
   const resolved = resolveUpstream(upstream, dirname(config));
   if ('fault' in resolved) return resolved.fault;
+  const { linkClient: clientId, linkSecretEnv: secretEnv, linkIssuer: issuer } = flags;
   const fault = [
+    secretEnv === undefined ? undefined : checkVariable(secretEnv, '--link-secret-env'),
     bearerEnv === undefined ? undefined : checkVariable(bearerEnv, '--bearer-env'),
     ...headerEnv.map(([, variable]) => checkVariable(variable, '--header-env HEADER=VARIABLE')),
   ].find(Boolean);
   if (fault) return fault;
   const auth = {
+    link: flags.link && { clientId, issuer, clientSecret: secretEnv && process.env[secretEnv] },
     bearer: token === undefined ? bearerEnv && process.env[bearerEnv] : await readToken(token),
     headers: Object.fromEntries(headerEnv.map(([header, variable]) => [header, process.env[variable]])),
   };
   const { data: options, problems } = validate(z.object(connectionShape), { url: resolved.url, auth });
   if (!options) return `the credential cannot be used: ${problems[0]?.message}`;
-  return { options, answers: { name: name ?? nameFor(resolved.url), upstream, bearerEnv, headerEnv } };
+  return {
+    options,
+    answers: {
+      name: name ?? nameFor(resolved.url),
+      upstream,
+      bearerEnv,
+      headerEnv,
+      link: flags.link ? { clientId, secretEnv, issuer } : undefined,
+    },
+  };
 }
 
 function commandServer(words: readonly string[], flags: ServerFlags, dataDir: string): NewServer | string {
-  if (flags.bearerEnv ?? flags.headerEnv ?? flags.token) return 'a command takes its credentials with --env';
+  if (flags.bearerEnv ?? flags.headerEnv ?? flags.token ?? flags.link)
+    return 'a command takes its credentials with --env';
   const written = commandAsWritten(words, flags.env ?? []);
   if ('fault' in written) return written.fault;
   const name = flags.name ?? nameForCommand(words);

@@ -11,6 +11,8 @@ import { digestOf, isPinnable, keyOf } from '../../upstream/pinning/digest.ts';
 import { locationOf } from '../../upstream/transports/server-link.ts';
 import { Upstream } from '../../upstream/upstream.ts';
 import { NO_LOG, plural, showProgress } from '../terminal.ts';
+import { withToken } from './connection.ts';
+import { signInAt } from './sign-in.ts';
 
 /** What a server offers now, with each variant once. */
 export interface Snapshot extends Pinned {
@@ -27,6 +29,8 @@ interface SnapshotOptions {
   readonly credentialHint: string;
   /** The URIs of skills that the server may have without listing them. */
   readonly skills?: readonly string[];
+  /** Whether to sign the operator in at a server that takes only linked accounts. */
+  readonly signIn?: boolean | undefined;
 }
 
 const MAX_ERROR_LENGTH = 300;
@@ -48,7 +52,14 @@ export async function takeSnapshot(
 ): Promise<Snapshot> {
   const { publicUrl, folder, keyring = new Keyring([randomUUID()]), credentialHint, skills = [] } = setting;
   const upstream = new Upstream(name, options, { publicUrl, folder, keyring, clock: Date.now, log: NO_LOG });
-  const { lister } = upstream;
+  const { lister, linkTarget } = upstream;
+  if (!lister && linkTarget && setting.signIn) {
+    await upstream.close();
+    await using operator = await signInAt(linkTarget, publicUrl).catch((error: unknown) => {
+      throw new SnapshotFailed(`Cannot sign in at ${name}: ${describeError(error)}.`, undefined);
+    });
+    return await takeSnapshot(name, withToken(options, operator.token), setting);
+  }
   try {
     if (!lister) throw new Error('the gateway has no credential of its own for it');
     showProgress(`Listing ${name}`);

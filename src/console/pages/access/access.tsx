@@ -6,11 +6,12 @@ import { Empty, Heading, Loaded } from '../../parts/states.tsx';
 import { Pager } from '../../parts/table.tsx';
 import { Badge, Code, Text } from '../../parts/text.tsx';
 import { count, plural } from '../../words.ts';
+import { LinkedAccounts } from '../people/links.tsx';
 import { Controls } from './controls.tsx';
 import { Explain } from './explain.tsx';
 import { Grants } from './grants.tsx';
 
-const TABS = { roles: 'Roles', explain: 'Explain', controls: 'Controls', grants: 'Grants' };
+const TABS = { roles: 'Roles', explain: 'Explain', controls: 'Controls', grants: 'Grants', links: 'Links' };
 
 interface AccessProps {
   readonly me: Me;
@@ -35,6 +36,8 @@ export function AccessPage({ me, tab = '', drift }: AccessProps) {
         <Roles me={me} drift={drift} />
       ) : shown === 'explain' ? (
         <Explain me={me} />
+      ) : shown === 'links' ? (
+        <LinkedAccounts me={me} />
       ) : shown === 'grants' ? (
         <Grants me={me} />
       ) : (

@@ -12,6 +12,7 @@ import { Grounds } from '../access/explanation.tsx';
 import { DecisionList } from '../decisions.tsx';
 import { RunList } from '../runs/runs.tsx';
 import { Grants } from './grants.tsx';
+import { LinkedAccounts } from './links.tsx';
 
 export function PersonPage({ id, me }: { id: string; me: Me }) {
   const live = useLive<PersonView>(`/people/${id}`);
@@ -40,6 +41,7 @@ export function PersonPage({ id, me }: { id: string; me: Me }) {
               <Marks marks={person.marks} />
             </div>
             <Grants of={person.principal} me={me} />
+            <LinkedAccounts of={person.principal} me={me} />
             <h2 class="section">Refusals</h2>
             <DecisionList
               query={{ person: id, verdict: 'refused', limit: '10' }}
