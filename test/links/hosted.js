@@ -23,7 +23,7 @@ function withTools(server) {
 /**
  * A hosted server on the official SDK, in both eras, with oidc-provider as its own authorization server. That rotates
  * refresh tokens and revokes the grant at a reuse. The accounts there are `a-cat` and `b-cat`. A test may change
- * `metadata` and `refuses`, and read `calls` and `tokens`.
+ * `metadata`, `ownMetadata` (of a provider at its own origin) and `refuses`, and read `calls` and `tokens`.
  */
 export async function startHosted(options) {
   const provider = await startOidc({ accounts: { 'a-cat': {}, 'b-cat': {} }, format: 'opaque', ...options });
@@ -44,6 +44,8 @@ export async function startHosted(options) {
         .end();
     if (request.url === METADATA)
       return response.setHeader('content-type', 'application/json').end(JSON.stringify(metadata));
+    if (request.url.startsWith('/.well-known/oauth-authorization-server'))
+      return response.end(JSON.stringify(hosted.ownMetadata));
     const body = JSON.parse((await text(request)) || 'null') ?? undefined;
     if (body?.method === 'tools/call') hosted.calls.push(body.params);
     const token = request.headers.authorization?.slice('Bearer '.length);

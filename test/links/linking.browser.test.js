@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { button, useBrowser } from '../console/browser.js';
+import { button, link, press, seen, useBrowser } from '../console/browser.js';
 import { connect, SDK_1 } from '../support/clients.js';
 import { ACCOUNTS, startLinking, textOf } from './world.js';
 
@@ -31,4 +31,15 @@ test('two people link in Chromium, and each is seen as themselves on a direct pa
       expect(textOf(await client.callTool({ name, arguments: {} }))).toBe(account);
     }
   }
+});
+
+test('an operator removes a link in the console', async () => {
+  const gateway = await startLinking({}, { pinned: false });
+  await gateway.link('alice');
+  const page = await open(`${gateway.url}/admin#token=${gateway.admin.otto.token}`);
+  await link(page, 'Access').click();
+  await link(page, 'Links').click();
+  await press(page, 'Remove', 'Remove link');
+  await seen(page, 'No account is linked.');
+  expect(gateway.records('link').at(-1)).toMatchObject({ sub: 'alice', reason: 'by_operator' });
 });

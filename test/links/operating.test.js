@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { callerWith, registered } from '../sign-in/client.js';
 import { reasonOf } from '../support/caller.js';
 import { callTool, startLinking, whoami } from './world.js';
 
@@ -26,4 +27,23 @@ test("an operator sees who has linked what and removes one person's link, which 
 
 test('auth.link does not load without login', async () => {
   await expect(startLinking({ login: undefined }, { pinned: false })).rejects.toThrow('nowhere to log in');
+});
+
+test("consent offers the link that is missing, and the gateway's own token then calls with it", async () => {
+  const gateway = await startLinking({ authorizationServer: true });
+  const [client, resource] = [await registered(gateway), `${gateway.publicUrl}/hub`];
+  expect((await client.consent('alice', { resource })).text).toContain('Link your account at hub');
+  await gateway.link('alice');
+  expect((await client.consent('alice', { resource })).text).not.toContain('Link your account');
+  expect(await whoami(callerWith(gateway, await client.signIn('alice', { resource }), '/hub'))).toBe('a-cat');
+});
+
+test('the metadata document names the one redirect URI of its upstream', async () => {
+  const { address, url } = await startLinking({}, { pinned: false });
+  const document = await (await fetch(`${address}/client.json`)).json();
+  expect(document).toMatchObject({
+    client_id: `${address}/client.json`,
+    redirect_uris: [`${address}/callback`],
+  });
+  expect((await fetch(`${url}/connect/link/cases/client.json`)).status).toBe(404);
 });

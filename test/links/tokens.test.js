@@ -113,3 +113,19 @@ test('metadata that names another issuer than it did at linking, or another reso
   expect(reasonOf(await callTool(alice))).toBe('link_required');
   expect(other.requests).not.toContain('/token');
 });
+
+test('without a configured issuer, the first one that a server names stays the only one', async () => {
+  const gateway = await startLinking({ link: { issuer: undefined } }, { pinned: false });
+  const { hosted } = gateway;
+  const { origin } = new URL(hosted.url);
+  const name = (issuer) => {
+    const endpoints = { authorization_endpoint: `${origin}/auth`, token_endpoint: `${origin}/token` };
+    const offers = { response_types_supported: ['code'], code_challenge_methods_supported: ['S256'] };
+    hosted.ownMetadata = { issuer, ...endpoints, ...offers };
+    hosted.metadata.authorization_servers = [issuer];
+  };
+  name(`${origin}/first`);
+  expect((await gateway.link('alice')).text).toContain('auth.link.clientId');
+  name(`${origin}/second`);
+  expect((await gateway.link('alice')).text).toContain('another issuer');
+});

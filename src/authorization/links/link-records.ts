@@ -75,6 +75,11 @@ export class LinkRecords {
     return stored?.value.link && { value: stored.value.link, unchanged: stored.unchanged };
   }
 
+  /** Costs no decryption. */
+  async isUnchanged({ unchanged }: Stored<LinkRecord>): Promise<boolean> {
+    return unchanged.op === 'expect' && (await this.#services.store.get(unchanged.key)) === unchanged.value;
+  }
+
   /**
    * Changes a link as it is now, whatever other replicas do. `change` gives `undefined` to remove it, and `false` to
    * leave it. The result is in the store and in the journal before this resolves, to whether anything was written.

@@ -8,6 +8,7 @@ import type { Actor } from '../../core/principal.ts';
 import { Refusal } from '../../core/refusal.ts';
 import { STORE_UNAVAILABLE } from '../../supervision/budgets/quotas.ts';
 import { put } from '../../supervision/records.ts';
+import type { Stored } from '../../supervision/records.ts';
 import { linkPath } from '../../upstream/linked/options.ts';
 import type { LinkedToken, LinkedTokens, LinkTarget } from '../../upstream/linked/target.ts';
 import type { SignInServices } from '../services.ts';
@@ -30,11 +31,17 @@ const RENEWED = new Refusal(
 const notLinkable = (message: string) =>
   new Refusal('no_upstream_credential', `this server needs a person's own linked account, ${message}.`);
 
+interface HeldLink extends Stored<LinkRecord> {
+  readonly target: LinkTarget;
+  readAt: number;
+  confirming: Promise<boolean> | undefined;
+}
+
 export const askedKey = (id: string) => `links/asked/${id}`;
 
 /** The tokens for calls. A link that is in use is read again in the background, so a call seldom waits for the store. */
 export class LinkTokens implements LinkedTokens {
-  readonly #held = new LRUCache<string, { link: LinkRecord; target: LinkTarget; readAt: number }>({
+  readonly #held = new LRUCache<string, HeldLink>({
     max: 10_000,
   });
   readonly #reading = new Map<string, Promise<LinkedToken | Refusal>>();
@@ -61,21 +68,19 @@ export class LinkTokens implements LinkedTokens {
     if (actor.issuer === KEY_ISSUER) return notLinkable('which a key cannot have, so sign in as a person');
     const id = this.#idOf(actor, target);
     const held = this.#held.get(id);
-    const age =
-      held?.target === target && this.#isUsable(held.link)
-        ? this.#services.monotonic() - held.readAt
-        : Infinity;
-    if (held && age < TRUSTED_FOR / 2) return held.link;
-    const key = id + target.url;
-    const reading = this.#reading.getOrInsertComputed(key, () =>
-      this.#guarded(this.#read(id, actor, target)).finally(() => this.#reading.delete(key)),
-    );
-    return held && age < TRUSTED_FOR ? held.link : reading;
+    if (held?.target === target && this.#isUsable(held.value)) {
+      const age = this.#services.monotonic() - held.readAt;
+      if (age >= TRUSTED_FOR / 2) held.confirming ??= this.#confirm(id, held);
+      if (age < TRUSTED_FOR) return held.value;
+      if (held.confirming)
+        return held.confirming.then((holds) => (holds ? held.value : this.#readOnce(id, actor, target)));
+    }
+    return this.#readOnce(id, actor, target);
   }
 
   peek(actor: Actor, target: LinkTarget): LinkedToken | undefined {
     const held = actor.issuer === KEY_ISSUER ? undefined : this.#held.peek(this.#idOf(actor, target));
-    return held?.target === target && this.#isUsable(held.link) ? held.link : undefined;
+    return held?.target === target && this.#isUsable(held.value) ? held.value : undefined;
   }
 
   rejected(actor: Actor, target: LinkTarget, accessToken: string): Promise<Refusal> {
@@ -127,6 +132,23 @@ export class LinkTokens implements LinkedTokens {
     return this.#refresher.close();
   }
 
+  /** Whether the link is still the one in the store. One that is not, or may not be, is dropped. */
+  async #confirm(id: string, held: HeldLink): Promise<boolean> {
+    const askedAt = this.#services.monotonic();
+    const holds = await this.#links.records.isUnchanged(held).catch(() => false);
+    held.confirming = undefined;
+    if (holds) held.readAt = askedAt;
+    else this.#held.delete(id);
+    return holds;
+  }
+
+  #readOnce(id: string, actor: Actor, target: LinkTarget): Promise<LinkedToken | Refusal> {
+    const key = id + target.url;
+    return this.#reading.getOrInsertComputed(key, () =>
+      this.#guarded(this.#read(id, actor, target)).finally(() => this.#reading.delete(key)),
+    );
+  }
+
   async #read(
     id: string,
     actor: Actor,
@@ -134,7 +156,8 @@ export class LinkTokens implements LinkedTokens {
     mayRefresh = true,
   ): Promise<LinkedToken | Refusal> {
     const [readAt, changes] = [this.#services.monotonic(), this.#changes];
-    const link = (await this.#links.records.read(id))?.value;
+    const stored = await this.#links.records.read(id);
+    const link = stored?.value;
     this.#held.delete(id);
     const isRefused = this.#services.clock() - (link?.refusedAt ?? 0) < AFTER_REJECTION;
     const hasMoved = target.issuer && new URL(target.issuer).href !== URL.parse(link?.issuer ?? '')?.href;
@@ -144,7 +167,8 @@ export class LinkTokens implements LinkedTokens {
       return (await this.#refresher.replace(id, link, target)) ?? this.#read(id, actor, target, false);
     }
     // A link that this replica has changed meanwhile must not be kept as it was.
-    if (changes === this.#changes) this.#held.set(id, { link, target, readAt });
+    if (stored && changes === this.#changes)
+      this.#held.set(id, { ...stored, target, readAt, confirming: undefined });
     return link;
   }
 
