@@ -51,7 +51,7 @@ export class HttpClient {
   /** For openid-client, which asks that no redirect be followed. A secret goes only to https or to loopback. */
   readonly fetch = async (url: string, init: object): Promise<Response> => {
     if (!trustedUrl.safeParse(url).success) throw new Error(`${url} is not https`);
-    return (await fetch(url, { ...init, dispatcher: this.to(url) })) as Response;
+    return (await fetch(url, { ...init, dispatcher: this.to(url) })) as unknown as Response;
   };
 
   /** Closes the connections, and aborts the requests in flight. */
