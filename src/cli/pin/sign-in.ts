@@ -24,24 +24,8 @@ export async function signInAt(
       `its provider lets no client register. Create an app there with the redirect URI ${ownRedirect}, and give it as auth.link.clientId, or with --link-client`,
     );
 
-  const { promise: answered, resolve, reject } = Promise.withResolvers<URLSearchParams>();
-  let state: string | undefined;
-  const take = (address: string) => {
-    const query = URL.parse(address.trim(), ownRedirect)?.searchParams;
-    if (query?.get('state') !== state || !query) return false;
-    resolve(query);
-    return true;
-  };
   using stack = new DisposableStack();
-  const server = createServer((request, response) =>
-    response
-      .setHeader('connection', 'close')
-      .end(
-        take(request.url ?? '')
-          ? 'You can go back to the terminal.'
-          : 'This is not the sign-in that the terminal waits for.',
-      ),
-  );
+  const server = createServer();
   stack.defer(() => server.close().closeIdleConnections());
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const redirectUri = clientId
@@ -51,8 +35,23 @@ export async function signInAt(
     ? { client_id: clientId, client_secret: clientSecret }
     : await provider.register(redirectUri);
   const [url, started] = await provider.start(client, redirectUri);
-  ({ state } = started);
 
+  const { promise: answered, resolve, reject } = Promise.withResolvers<URLSearchParams>();
+  const take = (address: string) => {
+    const query = URL.parse(address.trim(), ownRedirect)?.searchParams;
+    if (query?.get('state') !== started.state || !query) return false;
+    resolve(query);
+    return true;
+  };
+  server.on('request', (request, response) =>
+    response
+      .setHeader('connection', 'close')
+      .end(
+        take(request.url ?? '')
+          ? 'You can go back to the terminal.'
+          : 'This is not the sign-in that the terminal waits for.',
+      ),
+  );
   printError(
     `To list ${target.name}, sign in at\n\n${url}\n\nIf you end on a page that fails, paste its address here.`,
   );
