@@ -1,4 +1,4 @@
-import { lookup as systemLookup } from 'node:dns/promises';
+import { Resolver } from 'node:dns/promises';
 import { BlockList, isIP, isIPv6 } from 'node:net';
 import type { LookupFunction } from 'node:net';
 import { Agent, fetch } from 'undici';
@@ -35,15 +35,22 @@ export function isPublicAddress(address: string): boolean {
   return isIP(address) === 4 && !SPECIAL.check(address, 'ipv4');
 }
 
-const systemResolve = async (hostname: string) =>
-  (await systemLookup(hostname, { all: true })).map(({ address }) => address);
+/**
+ * Asks DNS directly. `dns.lookup` would hold one of the few threads that all lookups share for as long as a stranger's
+ * name server stays silent, and so keep the gateway from its upstreams. RFC 6761 keeps `localhost` out of DNS.
+ */
+export const resolveWith = (resolver: Resolver) => async (hostname: string) => {
+  if (/(^|\.)localhost\.?$/.test(hostname)) return [];
+  const answers = await Promise.allSettled([resolver.resolve4(hostname), resolver.resolve6(hostname)]);
+  return answers.flatMap((answer) => (answer.status === 'fulfilled' ? answer.value : []));
+};
 
 /**
  * A fetch for URLs that strangers name, limited in time and size. A name is resolved once, and the socket is given
  * only the addresses that passed, so a second answer from DNS cannot move it. For that reason it uses no proxy.
  */
 export function publicFetch({
-  resolve = systemResolve,
+  resolve = resolveWith(new Resolver({ timeout: SECOND / 2, tries: 2 })),
   allows = isPublicAddress,
   timeout = TIMEOUT,
 }: Network = {}): Fetch {

@@ -50,13 +50,13 @@ export class SealedCookie<Value extends { readonly endsAt: number }> {
     return value.endsAt > clock() ? value : undefined;
   }
 
-  /** False if the value is too large for a browser to send back. */
-  write(response: ServerResponse, value: Value): boolean {
+  /** Gives the length of what it wrote, or 0 if the value is over `limit`, which a browser could not send back. */
+  write(response: ServerResponse, value: Value, limit = MAX_PARTS * PART_LENGTH): number {
     const { keyring, clock } = this.#services;
     const sealed = keyring.seal(this.#binding, deflateRawSync(JSON.stringify(value)).toString('base64'));
-    if (sealed.length > MAX_PARTS * PART_LENGTH) return false;
+    if (sealed.length > limit) return 0;
     this.#set(response, sealed, Math.ceil((value.endsAt - clock()) / SECOND));
-    return true;
+    return sealed.length;
   }
 
   clear(response: ServerResponse): void {

@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { personFrom } from '../../src/authorization/login/person.ts';
 import { startGateway } from '../support/gateway.js';
 import {
   callerWith,
@@ -42,6 +43,7 @@ test("the principal is the provider's person, and the client is the grant's, wha
   const page = await (await registered(gateway, { client_name: '<b>Notes\u202e' })).consent('bob');
   expect(page.text).toMatch(/<b>Notes\uFFFD unverified name .*127\.0\.0\.1:1 .*bob@acme\.test .*list_\*/);
   expect(page.html).not.toContain('<b>');
+  expect(page.text).toContain(REDIRECT);
 
   const tokens = await (await registered(gateway)).signIn('bob');
   expect(await statusWith(gateway, tokens)).toBe(200);
@@ -61,6 +63,17 @@ test("the principal is the provider's person, and the client is the grant's, wha
   });
   expect(JSON.stringify([gateway.records(), gateway.logs])).not.toContain('gatehouse.access');
   expect((await gateway.bob.call('list_cases')).status).toBe(200);
+});
+
+test("userinfo's word on one address does not verify another in the ID token", () => {
+  const issuer = 'https://login.test';
+  const emailWith = (email) =>
+    personFrom(
+      { issuer, idToken: { sub: 'bob', email: 'bob@acme.test' }, userInfo: { email, email_verified: true } },
+      [{ issuer, claims: {} }],
+      [],
+    ).email;
+  expect([emailWith('bob@acme.test'), emailWith('bob@other.test')]).toEqual(['bob@acme.test', undefined]);
 });
 
 test.each([

@@ -1,10 +1,15 @@
 import { randomUUID } from 'node:crypto';
+import { createSocket } from 'node:dgram';
+import { Resolver } from 'node:dns/promises';
+import { once } from 'node:events';
 import { createServer } from 'node:http';
+import { join } from 'node:path';
+import { DatabaseSync } from 'node:sqlite';
 import { gzipSync } from 'node:zlib';
 import { exportJWK, generateKeyPair, SignJWT } from 'jose';
 import { expect, test } from 'vitest';
-import { isPublicAddress, publicFetch } from '../../src/net/public-fetch.ts';
-import { listen } from '../support/servers.js';
+import { isPublicAddress, publicFetch, resolveWith } from '../../src/net/public-fetch.ts';
+import { atEnd, listen } from '../support/servers.js';
 import { oauthClient, startServer, statusWith } from './client.js';
 
 const ID = 'https://client.test/oauth/client.json';
@@ -51,7 +56,7 @@ test.each([
   expect(gateway.records('attempt')).toMatchObject([{ client: ID }]);
 });
 
-test('a metadata document with private_key_jwt signs in, with each assertion once', async () => {
+async function startWithKeys() {
   const { publicKey, privateKey } = await generateKeyPair('RS256');
   const gateway = await startBeside({
     ...documentOf({ token_endpoint_auth_method: 'private_key_jwt', jwks_uri: 'https://client.test/keys' }),
@@ -64,12 +69,31 @@ test('a metadata document with private_key_jwt signs in, with each assertion onc
       .setExpirationTime('1m')
       .sign(privateKey),
   });
-  const client = oauthClient(gateway, ID, assertion);
+  return { gateway, assertion, client: oauthClient(gateway, ID, assertion) };
+}
+
+test('a metadata document with private_key_jwt signs in, with each assertion once', async () => {
+  const { gateway, assertion, client } = await startWithKeys();
   const tokens = await client.signIn('bob');
-  const once = await assertion();
-  expect(await statusWith(gateway, await client.refresh(tokens, once))).toBe(200);
-  expect((await client.refresh(tokens, once)).error).toBe('invalid_client');
+  const used = await assertion();
+  expect(await statusWith(gateway, await client.refresh(tokens, used))).toBe(200);
+  expect((await client.refresh(tokens, used)).error).toBe('invalid_client');
   expect((await oauthClient(gateway, ID).refresh(tokens)).error).toBe('invalid_client');
+});
+
+test("a token of an ended grant stores no assertion, and does not hide another's reuse", async () => {
+  const { gateway, assertion, client } = await startWithKeys();
+  const code = await client.code('bob');
+  const [ended, live, used] = [await client.redeem(code), await client.signIn('bob'), await assertion()];
+  await client.revoke(ended.refresh_token);
+  await client.refresh(live, used);
+  expect((await client.refresh(live, { ...used, code })).error).toBe('invalid_client');
+  for (let count = 0; count < 5; count++) await client.refresh(ended);
+  await gateway.close();
+  using database = new DatabaseSync(join(gateway.dataDir, 'state.db'), { readOnly: true });
+  expect(database.prepare("SELECT key FROM records WHERE key LIKE 'oauth/assertions/%'").all()).toHaveLength(
+    4,
+  );
 });
 
 test.each([
@@ -100,6 +124,30 @@ test('a name is resolved once, and only an address that passed is dialled', asyn
   const resolve = async () => (lookups++, ['127.0.0.1']);
   expect(await (await publicFetch({ ...onLoopback, resolve })(url, {})).json()).toEqual({});
   expect(lookups).toBe(1);
+});
+
+test('names whose server never answers hold up no other lookup', async () => {
+  const [dns, asked] = [createSocket('udp4').bind(0, '127.0.0.1'), new Set()];
+  await once(dns, 'listening');
+  dns.on('message', (query, { port, address }) => {
+    const question = query.subarray(12, query.indexOf(0, 12) + 5);
+    const name = question.toString('latin1', 1, 1 + question[0]).toLowerCase();
+    asked.add(name);
+    if (name !== 'client') return;
+    // RFC 1035 section 4.1: an answer to the same id and question, with 127.0.0.1 for type A and nothing for AAAA.
+    const record = question.at(-3) === 1 ? 'c00c000100010000000000047f000001' : '';
+    const head = `${query.toString('hex', 0, 2)}81800001000${record ? 1 : 0}00000000`;
+    dns.send(Buffer.from(head + question.toString('hex') + record, 'hex'), port, address);
+  });
+  const resolver = new Resolver({ timeout: 20_000, tries: 1 });
+  resolver.setServers([`127.0.0.1:${dns.address().port}`]);
+  atEnd(() => (resolver.cancel(), dns.close()));
+  const resolve = resolveWith(resolver);
+  const silent = Array.from({ length: 16 }, (_, index) => resolve(`silent${index}.test`));
+  expect([await resolve('client.test'), await resolve('app.localhost')]).toEqual([['127.0.0.1'], []]);
+  expect(asked.size).toBe(17);
+  resolver.cancel();
+  expect((await Promise.all(silent)).flat()).toEqual([]);
 });
 
 test('a fetch follows no redirect, and stops at its size after decompression', async () => {

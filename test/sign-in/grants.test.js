@@ -1,17 +1,8 @@
 import { copyFileSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { DatabaseSync } from 'node:sqlite';
 import { expect, test } from 'vitest';
-import { DAY, MINUTE } from '../../src/core/clock.ts';
-import {
-  INVALID_GRANT,
-  movableClock,
-  oauthClient,
-  register,
-  registered,
-  startServer,
-  statusWith,
-} from './client.js';
+import { DAY, HOUR, MINUTE } from '../../src/core/clock.ts';
+import { INVALID_GRANT, movableClock, registered, startServer, statusWith } from './client.js';
 
 async function signedIn(changes, options) {
   const clock = movableClock();
@@ -66,6 +57,22 @@ test.each([
   expect(await client.refresh(last)).toMatchObject(INVALID_GRANT);
 });
 
+test.each([
+  ['in use', 23 * HOUR, 200],
+  ['idle', 20 * DAY, 400],
+])(
+  'where a refresh brings no ID token, a grant that is %s ends a day after the last one',
+  async (_, idle, status) => {
+    const { gateway, client, clock, tokens } = await signedIn();
+    gateway.oidc.provider.on('grant.success', ({ body }) => delete body.id_token);
+    clock.advance(idle);
+    const last = await client.refresh(tokens);
+    expect(last.status).toBe(status);
+    clock.advance(HOUR);
+    expect(await client.refresh(last.status === 200 ? last : tokens)).toMatchObject(INVALID_GRANT);
+  },
+);
+
 test('a copy of a refresh token that is used within the grace cannot go on beside the original', async () => {
   const { client, clock, tokens } = await signedIn();
   const [own, copied] = [await client.refresh(tokens), await client.refresh(tokens)];
@@ -115,39 +122,6 @@ test('a registration expires unless someone has allowed it', async () => {
   clock.advance(31 * DAY);
   expect((await unused.consent('bob')).text).toContain('invalid_client');
   expect((await client.consent('bob')).text).toContain('Allow');
-});
-
-test('strangers store nothing, write nothing to the trail, and have their sizes bounded', async () => {
-  const gateway = await startServer();
-  const flood = async () => {
-    const client = await registered(gateway);
-    expect((await gateway.browser().open(client.url(), { stopAt: () => true })).url.origin).toBe(
-      gateway.oidc.url,
-    );
-    expect(await client.redeem('a guess')).toMatchObject(INVALID_GRANT);
-  };
-  await Promise.all(Array.from({ length: 20 }, flood));
-  expect((await register(gateway, { client_name: 'x'.repeat(20_000) })).status).toBe(413);
-  const client = await registered(gateway);
-  expect((await client.consent('bob', { state: 'x'.repeat(7000) })).status).toBe(414);
-  await gateway.close();
-  using database = new DatabaseSync(join(gateway.dataDir, 'state.db'), { readOnly: true });
-  const keys = database.prepare('SELECT key FROM records').all();
-  expect(keys.filter(({ key }) => /^(oauth|logins)\//.test(key))).toEqual([]);
-  expect(gateway.records('sign-in')).toEqual([]);
-});
-
-test('while strangers fill every turn and are refused, a signed-in client still refreshes and calls', async () => {
-  const answer = Promise.withResolvers();
-  const fetchClientDocument = () => answer.promise.then(() => new Response('', { status: 404 }));
-  const { gateway, client, tokens } = await signedIn({}, { fetchClientDocument });
-  const url = oauthClient(gateway, 'https://client.test/slow.json').url();
-  const flood = Array.from({ length: 16 + 256 + 1 }, () => fetch(url).then(({ status }) => status));
-  expect(await Promise.race(flood)).toBe(429);
-  expect((await fetch(`${gateway.url}/.well-known/oauth-authorization-server`)).status).toBe(200);
-  expect(await statusWith(gateway, await client.refresh(tokens))).toBe(200);
-  answer.resolve();
-  expect(new Set(await Promise.all(flood))).toEqual(new Set([400, 429]));
 });
 
 test('a revoked grant stays revoked when the store is put back from a backup', async () => {

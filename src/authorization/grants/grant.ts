@@ -42,6 +42,8 @@ export interface GrantRecord extends Grant {
 /** How long claims are trusted that the provider cannot be asked about. */
 export const UNCONFIRMED_LIFETIME = DAY;
 
+export const personOfGrant = (id: string) => id.slice(0, id.indexOf('.'));
+
 /** What operators and the person may see. */
 export function summaryOf(record: GrantRecord): Grant {
   const { id, issuer, sub, email, client, clientName, returnsTo, endpoint, resource, scope } = record;

@@ -1,12 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Allowance } from '../../core/allowance.ts';
 import { waitAtMost } from '../../core/async/wait.ts';
-import { SECOND } from '../../core/clock.ts';
+import { MINUTE, SECOND } from '../../core/clock.ts';
 import { principalKey } from '../../core/principal.ts';
 import { SignInFailure } from '../failure.ts';
 import type { Login } from '../login/login.ts';
 import type { LoginClaims } from '../login/person.ts';
 import type { SignInServices } from '../services.ts';
-import { UNCONFIRMED_LIFETIME } from './grant.ts';
+import { personOfGrant, UNCONFIRMED_LIFETIME } from './grant.ts';
 import type { GrantRecord } from './grant.ts';
 import { entryFor } from './grants.ts';
 import type { Grants } from './grants.ts';
@@ -16,9 +17,12 @@ const ANSWER_WITHIN = 8 * SECOND;
 /** Longer than discovery, the token request and userinfo can take together. */
 const TURN_LASTS = 35 * SECOND;
 const POLL_MS = 50;
+/** Each refresh uses the quota at the provider that everyone's logins share. */
+const PER_MINUTE = { grant: 60, person: 180 };
 
 const GONE = new SignInFailure(403, 'the grant has ended.');
 const SLOW = new SignInFailure(503, 'the identity provider has not answered yet.');
+const TOO_OFTEN = new SignInFailure(429, 'too many refreshes; try again in a minute.');
 const ANOTHER_PERSON = new SignInFailure(403, 'the login now names another person.');
 
 /**
@@ -27,6 +31,8 @@ const ANOTHER_PERSON = new SignInFailure(403, 'the login now names another perso
  */
 export class Renewals {
   readonly #asking = new Set<Promise<unknown>>();
+  readonly #perGrant: Allowance;
+  readonly #perPerson: Allowance;
   readonly #grants: Grants;
   readonly #login: Login;
   readonly #services: SignInServices;
@@ -35,11 +41,17 @@ export class Renewals {
     this.#grants = grants;
     this.#login = login;
     this.#services = services;
+    this.#perGrant = new Allowance(PER_MINUTE.grant, MINUTE, services.monotonic);
+    this.#perPerson = new Allowance(PER_MINUTE.person, MINUTE, services.monotonic);
   }
 
-  /** Gives nothing if the grant may go on. A failure with status 503 may pass; after any other, the grant is gone. */
+  /** Gives nothing if the grant may go on. A failure with status 429 or 503 may pass; any other is final. */
   async confirm(id: string): Promise<SignInFailure | undefined> {
-    const { clock } = this.#services;
+    const { clock, meter } = this.#services;
+    if (!this.#perGrant.take(id) || !this.#perPerson.take(personOfGrant(id))) {
+      meter.signIn('rate_limited');
+      return TOO_OFTEN;
+    }
     const deadline = performance.now() + ANSWER_WITHIN;
     let renewals: number | undefined;
     while (performance.now() < deadline) {
@@ -74,9 +86,10 @@ export class Renewals {
   async #ask(grant: GrantRecord, held: string): Promise<SignInFailure | undefined> {
     const { refreshToken, claims, hasIdToken } = await this.#login.provider.renew(grant.claims, held);
     const failure = claims instanceof SignInFailure ? claims : this.#checkPerson(grant, claims);
+    // Without a new ID token, the claims date from the last refresh at best, however long ago that was.
     const endsAt = hasIdToken
       ? grant.limit
-      : Math.min(grant.endsAt, this.#services.clock() + UNCONFIRMED_LIFETIME);
+      : Math.min(grant.endsAt, grant.refreshedAt + UNCONFIRMED_LIFETIME);
     const isKept = await this.#grants.update(grant.id, ({ renewals }) => ({
       providerToken: refreshToken,
       renewingUntil: undefined,

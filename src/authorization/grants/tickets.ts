@@ -38,12 +38,14 @@ export class Tickets {
 
   /** The grant that a request to the token or revocation endpoint is about, unless the request is a stranger's. */
   grantNamedIn({
+    grant_type: type,
     code,
     refresh_token: refresh,
     token,
   }: Readonly<Record<string, unknown>>): string | undefined {
-    return (this.open('code', code) ?? this.open('refresh', refresh ?? token) ?? this.open('access', token))
-      ?.grant;
+    if (type === 'authorization_code') return this.open('code', code)?.grant;
+    if (type === 'refresh_token') return this.open('refresh', refresh)?.grant;
+    return (this.open('refresh', token) ?? this.open('access', token))?.grant;
   }
 
   #binding(kind: TicketKind): string {

@@ -18,8 +18,8 @@ interface LoginAttempt {
 }
 
 const NAME = /gatehouse-login-([\w-]{8})-\d$/;
-/** Proxies commonly refuse a header of over 8 KiB. */
-const MAX_KEPT_BYTES = 5000;
+/** Any site can begin a login in a person's browser, and proxies commonly refuse a header of over 8 KiB. */
+const MAX_KEPT_BYTES = 5500;
 
 const tagOf = (state: string) => state.slice(0, 8);
 
@@ -34,15 +34,17 @@ export class LoginAttempts {
     this.#services = services;
   }
 
-  add(response: ServerResponse, checks: LoginChecks, purpose: LoginPurpose): void {
-    let kept = 0;
+  /** False if the attempt is too large. */
+  add(response: ServerResponse, checks: LoginChecks, purpose: LoginPurpose): boolean {
+    const attempt = { checks, purpose, endsAt: this.#services.clock() + ATTEMPT_LASTS };
+    let kept = this.#cookie(tagOf(checks.expectedState)).write(response, attempt, MAX_KEPT_BYTES);
+    if (kept === 0) return false;
     // Browsers send the oldest cookie first.
     for (const [name, value] of Object.entries(cookiesOf(response.req)).reverse()) {
       const tag = NAME.exec(name)?.[1];
       if (tag && (kept += value.length) > MAX_KEPT_BYTES) this.#cookie(tag).clear(response);
     }
-    const endsAt = this.#services.clock() + ATTEMPT_LASTS;
-    this.#cookie(tagOf(checks.expectedState)).write(response, { checks, purpose, endsAt });
+    return true;
   }
 
   /** Removes and gives this browser's attempt with that `state`. */

@@ -36,6 +36,7 @@ const REFUSED = {
   replayed: new SignInFailure(400, CALLBACK_REFUSALS.replayed),
   busy: new SignInFailure(429, CALLBACK_REFUSALS.busy),
 };
+const TOO_LARGE = new SignInFailure(414, "your client's request is too long to keep while you log in.");
 const TOO_OFTEN = new SignInFailure(429, 'you have logged in too often; try again in a minute.');
 
 /** One OpenID client with one redirect URI, for `/connect`, consent and the console. */
@@ -72,8 +73,9 @@ export class Login {
     return async (response, data) => {
       const started = await this.provider.start();
       if (started instanceof SignInFailure) return started;
-      this.#attempts.add(response, started.checks, { name, data: data as Json });
-      return started.url;
+      return this.#attempts.add(response, started.checks, { name, data: data as Json })
+        ? started.url
+        : TOO_LARGE;
     };
   }
 

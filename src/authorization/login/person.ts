@@ -26,6 +26,9 @@ export function personFrom(
   const options = issuers.find((each) => each.issuer === issuer);
   if (!options) return refused('its issuer is no longer trusted');
   const claims = aboutPerson({ ...userInfo, ...idToken });
+  // Userinfo vouches only for its own address.
+  if (claims.email !== (userInfo.email ?? claims.email) && !('email_verified' in idToken))
+    delete claims.email_verified;
   const ambiguous = ambiguousClaim(claims, options);
   if (ambiguous) return refused(`it has several values for the claim ${ambiguous}`);
   const unmet = unmetClaim(claims, aboutPerson(options.requiredClaims));

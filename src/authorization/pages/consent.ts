@@ -10,6 +10,7 @@ interface ConsentQuestion {
   /** The URL of the client's metadata document, unless it registered itself. */
   readonly document: string | undefined;
   readonly returnsTo: { readonly name: string; readonly isLocal: boolean };
+  readonly redirectUri: string;
   readonly resource: string;
   readonly servers: readonly UsableServer[];
   readonly scopes: readonly string[];
@@ -23,7 +24,8 @@ export const clientLabel = (name: string | undefined) =>
     ${name && html`<span class="badge warn">unverified name</span>`}`;
 
 export function consentPage({ person, form }: PageRequest, question: ConsentQuestion): PageContent {
-  const { action, clientName, document, returnsTo, resource, servers, scopes, help, sections } = question;
+  const { action, clientName, document, returnsTo, redirectUri, resource, servers, scopes, help, sections } =
+    question;
   const buttons = html`<div class="buttons decision">
     <button name="decision" value="deny">Deny</button>
     <button name="decision" value="allow" class="primary">Allow</button>
@@ -40,7 +42,7 @@ export function consentPage({ person, form }: PageRequest, question: ConsentQues
         }
         <dt>Returns to</dt>
         <dd>
-          <strong>${returnsTo.name}</strong>
+          <strong>${returnsTo.name}</strong> <span class="muted small">${redirectUri}</span>
           ${returnsTo.isLocal && html`<p class="muted">That is on this device, where any program can use this name.</p>`}
         </dd>
         <dt>Acts as</dt>

@@ -1,16 +1,23 @@
 import Provider, { errors } from 'oidc-provider';
 import type { Adapter, AdapterPayload } from 'oidc-provider';
-import { SECOND } from '../../core/clock.ts';
+import { Allowance } from '../../core/allowance.ts';
+import { MINUTE, SECOND } from '../../core/clock.ts';
 import type { JsonObject } from '../../core/json.ts';
 import { ATTEMPT_LASTS } from '../../oauth/callback-limits.ts';
 import { principalId } from '../../supervision/keys.ts';
 import { absent, put } from '../../supervision/records.ts';
+import type { SignInFailure } from '../failure.ts';
 import { isSpent } from '../grants/grant.ts';
 import type { GrantRecord } from '../grants/grant.ts';
 import type { ServerContext } from './parts.ts';
 
 /** A refresh token that is more rotations old than this is spent, whatever the grace. */
 const ROTATIONS_KEPT = 64;
+const ASSERTIONS_PER_MINUTE = 120;
+
+/** An error after which a client keeps its tokens. */
+export const tryLater = ({ status, message }: SignInFailure) =>
+  Object.assign(new errors.TemporarilyUnavailable(message), { status, statusCode: status });
 
 const nothing = () => Promise.resolve(undefined);
 /** oidc-provider's own sessions are among what is not kept, so each authorization needs a login and a consent. */
@@ -143,12 +150,19 @@ const accessTokens = ({ grants, tickets }: ServerContext): Partial<Adapter> => (
   },
 });
 
-/** The ids of `private_key_jwt` assertions. A request that names no grant can gain nothing, so its id is not kept. */
-const clientAssertions = ({ tickets, services: { store, clock } }: ServerContext): Partial<Adapter> => ({
-  async upsert(id, _, seconds = 0) {
-    if (!tickets.grantNamedIn(Provider.ctx?.oidc.params ?? {})) return;
-    const key = `oauth/assertions/${id}`;
-    if (await store.transact([absent(key), put(key, true, clock() + seconds * SECOND)]))
-      throw new errors.InvalidClientAuth('the client assertion has been used');
-  },
-});
+/** The ids of `private_key_jwt` assertions. One that comes without a grant of its client gains nothing, so is not kept. */
+function clientAssertions({ tickets, grants, services }: ServerContext): Partial<Adapter> {
+  const { store, clock, monotonic } = services;
+  const allowance = new Allowance(ASSERTIONS_PER_MINUTE, MINUTE, monotonic);
+  return {
+    async upsert(id, _, seconds = 0) {
+      const { params = {}, client } = Provider.ctx?.oidc ?? {};
+      const grant = (await grants.read(tickets.grantNamedIn(params) ?? ''))?.value;
+      if (!grant || grant.clientId !== client?.clientId) return;
+      if (!allowance.take(grant.id)) throw tryLater({ status: 429, message: 'too many client assertions.' });
+      const key = `oauth/assertions/${id}`;
+      if (await store.transact([absent(key), put(key, true, clock() + seconds * SECOND)]))
+        throw new errors.InvalidClientAuth('the client assertion has been used');
+    },
+  };
+}

@@ -80,6 +80,7 @@ export function addConsent(provider: Provider, pages: Pages, context: ServerCont
         clientName: stored.value.clientName,
         document: isRegistered(params.client_id) ? undefined : params.client_id,
         returnsTo,
+        redirectUri: params.redirect_uri,
         resource: endpoint.resource,
         servers: usableServers(person, endpoint, settings()),
         scopes: params.scope.split(' ').filter((scope) => scope !== NO_SCOPE),

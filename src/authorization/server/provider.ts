@@ -7,7 +7,7 @@ import { publicFetch } from '../../net/public-fetch.ts';
 import { ATTEMPT_LASTS } from '../../oauth/callback-limits.ts';
 import { SignInFailure } from '../failure.ts';
 import type { Pages } from '../pages/pages.ts';
-import { adapters } from './adapters.ts';
+import { adapters, tryLater } from './adapters.ts';
 import { reduceMetadata } from './clients.ts';
 import type { ServerContext } from './parts.ts';
 import { redirectFilter } from './redirects.ts';
@@ -145,9 +145,8 @@ const findAccount =
     const isRefresh = token?.kind === 'RefreshToken' && !Reflect.get(token, 'consumed');
     const failure = isRefresh && (await renewals.confirm(token.grantId ?? ''));
     if (!failure) return { accountId, claims: () => ({ sub: accountId }) };
-    if (failure.status !== 503) return undefined;
-    const error = new errors.TemporarilyUnavailable('the identity provider cannot be asked just now');
-    throw Object.assign(error, { status: 503, statusCode: 503 });
+    if (failure.status === 403) return undefined;
+    throw tryLater(failure);
   };
 
 /** Has the library's models take tickets as their ids, in place of random ones. */

@@ -5,6 +5,7 @@ import { Allowance } from '../../core/allowance.ts';
 import { Slots } from '../../core/async/slots.ts';
 import { MINUTE } from '../../core/clock.ts';
 import { SignInFailure } from '../failure.ts';
+import { personOfGrant } from '../grants/grant.ts';
 import type { Pages } from '../pages/pages.ts';
 import { authorizationQuery, tokenForm } from './parameters.ts';
 import type { ServerContext } from './parts.ts';
@@ -13,19 +14,20 @@ import { ROUTES } from './provider.ts';
 const METADATA = '/.well-known/oauth-authorization-server';
 /** The request must fit in a cookie. */
 const MAX_QUERY = 6 * 1024;
-/** Strangers get at most 320 requests a second of a replica's time. */
+/** Strangers may begin 320 requests a second. A turn does not wait for its answer, which a slow document could delay. */
 const [SLOTS, SLOT_PAUSE_MS] = [16, 50];
-const PER_GRANT_PER_MINUTE = 120;
+const UNPACED_PER_MINUTE = 120;
 const RELAYED_HEADERS = ['accept', 'authorization', 'content-type', 'cookie'];
 /** What the library would advertise as an OpenID provider, which the gateway is not. */
 const UNADVERTISED = /^(claim|id_token|jwks|scopes|subject)/;
 
 const TOO_LONG = new SignInFailure(414, `your client's request is over ${MAX_QUERY / 1024} KiB.`);
+const BUSY = { error: 'temporarily_unavailable', error_description: 'too many requests; try again shortly' };
 
 interface Rewritten {
   readonly url?: string;
   readonly body?: Buffer;
-  /** The grant that the request proves to be about. */
+  /** The grant that the request names, which may have ended. */
   readonly grant?: string | undefined;
 }
 
@@ -39,7 +41,7 @@ export function addProviderRoutes(
   const { services, tickets } = context;
   const { publicUrl, settings, monotonic, meter } = services;
   const strangers = new Slots(SLOTS);
-  const holders = new Allowance(PER_GRANT_PER_MINUTE, MINUTE, monotonic);
+  const holders = new Allowance(UNPACED_PER_MINUTE, MINUTE, monotonic);
 
   provider.use(async (request, next) => {
     await next();
@@ -56,27 +58,20 @@ export function addProviderRoutes(
     return reply;
   }
 
-  /** Whoever holds a grant's code or token has an allowance of their own, so no flood can delay a refresh. */
+  /**
+   * A request with a code or token goes ahead of strangers, so that their flood delays no refresh. Past its person's
+   * allowance it waits with them, and is not refused, since whoever finds a spent code can use that up.
+   */
   async function relay(reply: FastifyReply, { url, body, grant }: Rewritten = {}): Promise<FastifyReply> {
-    const { request } = reply;
-    const release =
-      grant === undefined ? await strangers.take(request.ip) : holders.take(grant) && (() => {});
-    if (!release) {
-      meter.signIn('rate_limited');
-      const refusal = {
-        error: 'temporarily_unavailable',
-        error_description: 'too many requests; try again shortly',
-      };
-      return reply
-        .code(429)
-        .header('retry-after', grant ? '60' : '1')
-        .send(refusal);
-    }
-    try {
-      return await handOver(reply, url, body);
-    } finally {
+    if (grant === undefined || !holders.take(personOfGrant(grant))) {
+      const release = await strangers.take(reply.request.ip);
+      if (!release) {
+        meter.signIn('rate_limited');
+        return reply.code(429).header('retry-after', '1').send(BUSY);
+      }
       release(SLOT_PAUSE_MS);
     }
+    return handOver(reply, url, body);
   }
 
   /** For a client in a browser. The listener answers the preflight. */
