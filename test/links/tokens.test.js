@@ -1,4 +1,4 @@
-import { randomUUID } from 'node:crypto';
+import { randomBytes, randomUUID } from 'node:crypto';
 import { createServer } from 'node:http';
 import { expect, test } from 'vitest';
 import { reasonOf } from '../support/caller.js';
@@ -128,4 +128,22 @@ test('without a configured issuer, the first one that a server names stays the o
   expect((await gateway.link('alice')).text).toContain('auth.link.clientId');
   name(`${origin}/second`);
   expect((await gateway.link('alice')).text).toContain('another issuer');
+});
+
+test("an app's secret is refused without the issuer that it belongs to, which the server could otherwise choose", async () => {
+  const link = { clientId: 'own', clientSecret: 'own-secret', issuer: undefined };
+  await expect(startLinking({ link }, { pinned: false })).rejects.toThrow('clientSecret needs issuer');
+});
+
+test("a provider cannot fill a person's browser with cookies", async () => {
+  const gateway = await startLinking({}, { pinned: false });
+  const browser = gateway.browser();
+  gateway.hosted.provider.provider.use(async (context, next) => {
+    await next();
+    if (context.path === '/reg') context.body.client_id = randomBytes(6000).toString('base64url');
+  });
+  const page = await browser.openAs('alice', gateway.address);
+  const answer = await page.press('Link', {}, { stopAt: () => true });
+  expect([...browser.jar.keys()].filter((name) => name.includes('gatehouse-link'))).toEqual([]);
+  expect(answer.status).toBe(502);
 });

@@ -25,6 +25,8 @@ interface LinkAttempt extends StartedAuthorization {
 }
 
 const STEPS_PER_MINUTE = 30;
+/** The provider chooses much of an attempt, and a browser with too many cookies is refused at every page. */
+const MAX_COOKIE = 4500;
 export const LINK_NOT_BEGUN = new SignInFailure(
   400,
   'this link took too long, or began in another browser. Nothing was linked.',
@@ -72,7 +74,8 @@ export class LinkFlow {
         client,
         endsAt: clock() + ATTEMPT_LASTS,
       };
-      this.#cookie(target).write(reply.raw, attempt);
+      if (!this.#cookie(target).write(reply.raw, attempt, MAX_COOKIE))
+        throw new Error("the provider's client id and scopes are too long");
       return url;
     });
   }

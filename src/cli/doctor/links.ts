@@ -43,7 +43,7 @@ async function checkProvider(target: LinkTarget, publicUrl: string): Promise<Fin
     dynamic: 'dynamic registration',
   };
   const way = provider.registrationFor(publicUrl);
-  const ownApp = `Create an app there with the redirect URI ${redirectUri}, and give it as auth.link.clientId and clientSecret.`;
+  const ownApp = `Create an app there with the redirect URI ${redirectUri}, and give it as auth.link.clientId and clientSecret, with issuer: ${provider.issuer}`;
   return [
     passed('provider', provider.issuer),
     way

@@ -58,7 +58,9 @@ export function withServerFlags(command: Command): Command {
     .addOption(
       linkFlag('--link-secret-env <variable>', "the environment variable that holds that app's secret"),
     )
-    .addOption(linkFlag('--link-issuer <url>', "the server's provider, if it is at a private address"))
+    .addOption(
+      linkFlag('--link-issuer <url>', "the server's provider, if it is private or your app has a secret"),
+    )
     .addOption(
       new Option('--token <file>', 'a bearer token for this listing only (- for stdin)').conflicts(
         'bearerEnv',

@@ -16,7 +16,12 @@ const settings = z
       .default(true)
       .describe('false where the provider cannot reach publicUrl. The gateway then registers dynamically.'),
   })
-  .refine(({ clientId, clientSecret }) => clientId ?? !clientSecret, 'clientSecret needs a clientId');
+  .refine(({ clientId, clientSecret }) => clientId ?? !clientSecret, 'clientSecret needs a clientId')
+  // MCP, "Authorization Server Binding". Otherwise the upstream's metadata would choose who is sent the secret.
+  .refine(
+    ({ clientSecret, issuer }) => issuer ?? !clientSecret,
+    'clientSecret needs issuer, the provider that the app belongs to',
+  );
 
 export const linkOptions = z.union([
   settings,
