@@ -1,3 +1,4 @@
+import { resolve } from 'node:path';
 import { defineConfig } from 'vitest/config';
 
 /** Suites that need more than Node, each named by its files' suffix, as in `store.redis.test.js`. */
@@ -13,6 +14,8 @@ export default defineConfig({
     maxWorkers: '100%',
     // oidc-provider warns of its in-memory store each time that a test starts one.
     onConsoleLog: (line) => !line.includes('oidc-provider WARNING'),
+    // Hundreds of tests start the command, and a quarter of each start is compiling the same modules.
+    env: { NODE_COMPILE_CACHE: resolve('node_modules/.cache/compiled') },
     testTimeout: 30_000,
     hookTimeout: 30_000,
     expect: { requireAssertions: true, poll: { timeout: 10_000, interval: 20 } },

@@ -6,9 +6,13 @@ import { startBounded, stoppedClock } from './world.js';
 
 const DELETE = { name: 'delete_case', arguments: { id: 7 } };
 const DONE = { content: [{ type: 'text', text: 'done' }] };
+const endingOf = (reason) =>
+  reason === 'approval_pending' ? '\\. An approver can decide it at https://\\S+' : '\\.';
 const refusal = (reason) => ({
   isError: true,
-  content: [{ type: 'text', text: expect.stringMatching(new RegExp(`^${reason}: \\w+ .+\\.$`)) }],
+  content: [
+    { type: 'text', text: expect.stringMatching(new RegExp(`^${reason}: \\w+ .+${endingOf(reason)}$`)) },
+  ],
   _meta: { 'gatehouse/reason': reason },
 });
 

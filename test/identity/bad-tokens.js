@@ -49,6 +49,7 @@ export const BAD_TOKENS = [
   ['with a damaged header', 'malformed', edited(([, ...rest]) => ['x', ...rest])],
   ['of no known form', 'opaque', () => 'some-api-key'],
   ['that is a key of another gateway', 'unlisted_key', () => `gatehouse_${'a'.repeat(43)}`],
+  ['that another gateway has issued', 'not_issued', () => `gatehouse.${'a'.repeat(60)}`],
   ['with a critical header', 'critical_header', jwt({}, { crit: ['b64'], b64: true })],
   ['of another issuer', 'unknown_issuer', jwt({ iss: 'https://other.test' })],
   ['with a slash after its issuer', 'unknown_issuer', (issuer) => jwt({ iss: `${issuer.url}/` })(issuer)],

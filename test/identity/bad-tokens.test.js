@@ -58,7 +58,14 @@ test.each([
 });
 
 test('every fault that lies in a token has an example', () => {
-  const circumstances = ['keys_unavailable', 'introspection_failed', 'introspection_busy', 'key_expired'];
+  const circumstances = [
+    'keys_unavailable',
+    'introspection_failed',
+    'introspection_busy',
+    'key_expired',
+    'grant_ended',
+    'grant_unavailable',
+  ];
   expect(new Set([...BAD_TOKENS.map(([, code]) => code), ...circumstances])).toEqual(
     new Set(Object.keys(FAULTS)),
   );

@@ -190,7 +190,10 @@ test.each([
   ),
   [{ tokenExchange: { ...CLIENT, tokenUrl: 'https://a.test/token' } }, 'issuer'],
   [{ tokenExchange: { ...CLIENT, issuer: ['https://a.test', 'https://b.test'] } }, 'give the tokenUrl'],
-  [{ tokenExchange: { ...CLIENT, issuer: 'https://a.test' }, perCaller: 'x' }, 'give either'],
+  [
+    { tokenExchange: { ...CLIENT, issuer: 'https://a.test' }, perCaller: 'x' },
+    'give only one of tokenExchange',
+  ],
 ])('%j does not load', async (auth, message) => {
   await expect(startGateway({ cases: { auth } })).rejects.toThrow(message);
 });
