@@ -29,7 +29,7 @@ export async function loadedAt(time: number, current: Loaded): Promise<{ loaded:
     loaded: {
       ...current,
       config,
-      policy: narrowed,
+      policy: narrowed.at(time),
       file,
       lock: new Map(),
       locate: readYamlFile(file).locate,
