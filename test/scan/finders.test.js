@@ -98,6 +98,14 @@ test("a detector's match stays within one string, however long it is", () => {
   expect(redacted(value, finders)).toEqual(['§', '§', 'x 1234', '§ c', 'a §']);
 });
 
+test('a detector that may end at $ finds a block of any length, at any offset', () => {
+  const finders = [patternFinder('block', '(?s)BEGIN.*?(END|$)')];
+  for (const before of ['', ' '.repeat(3000), ' '.repeat(4094)]) {
+    expect(redacted(`${before}BEGIN${'b'.repeat(3000)}END c`, finders)).toBe(`${before}§ c`);
+    expect(redacted(`${before}BEGIN${'b'.repeat(9000)}END c`, finders)).toBe(`${before}§`);
+  }
+});
+
 test('a pattern that backtracks or matches nothing is refused', () => {
   expect(patternFinder('a', String.raw`(a)\1`)).toMatch(/RE2/);
   expect(patternFinder('a', 'a*')).toMatch(/empty/);

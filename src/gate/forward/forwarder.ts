@@ -9,6 +9,7 @@ import { expectsAnswer, senderOf } from '../request/context.ts';
 import type { RequestContext } from '../request/context.ts';
 import type { InFlightRequest } from '../request/in-flight-request.ts';
 import { OutputSchemas } from '../screen/output-schemas.ts';
+import { UnansweredIds } from '../screen/request-ids.ts';
 import type { Seals } from '../seals/seals.ts';
 import type { Outbound } from '../seals/unseal.ts';
 import type { GateServices } from '../services.ts';
@@ -35,7 +36,8 @@ export class Forwarder {
 
   constructor(seals: Seals, recorder: DecisionRecorder, services: GateServices) {
     this.#recorder = recorder;
-    this.#parts = { seals, lists: new ListCache(), schemas: new OutputSchemas(), recorder, services };
+    const [lists, schemas, ids] = [new ListCache(), new OutputSchemas(), new UnansweredIds()];
+    this.#parts = { seals, lists, schemas, ids, recorder, services };
   }
 
   /**
@@ -60,6 +62,8 @@ export class Forwarder {
     }
     const { context, state } = request;
     if (state.is === 'aborted') return state.refusal;
+    const reused = this.#parts.ids.take(context);
+    if (reused) return reused;
     if (attempt) this.#recorder.allowed(context);
     else if (resumes?.call) request.recorded(this.#recorder.resume(resumes.call.callId));
 

@@ -17,6 +17,7 @@ import { refusalBody } from '../reply/refusals.ts';
 import { expectsAnswer, isMerged, isStateless, senderOf } from '../request/context.ts';
 import type { InFlightRequest, RelayHandle } from '../request/in-flight-request.ts';
 import type { OutputSchemas } from '../screen/output-schemas.ts';
+import type { UnansweredIds } from '../screen/request-ids.ts';
 import { Screen } from '../screen/screen.ts';
 import type { CallNote, Seals } from '../seals/seals.ts';
 import type { GateServices } from '../services.ts';
@@ -26,6 +27,7 @@ export interface RelayParts {
   readonly seals: Seals;
   readonly lists: ListCache;
   readonly schemas: OutputSchemas;
+  readonly ids: UnansweredIds;
   readonly recorder: DecisionRecorder;
   readonly services: GateServices;
 }
@@ -265,6 +267,7 @@ export class Relay implements Sink, RelayHandle {
       if (isOwnAnswer) answer ??= filtered.answer;
       if (messages.length > 1) yield;
     }
+    if (answer) this.#parts.ids.release(context);
     const release = (refusal: Refusal | undefined) => {
       if (this.#request.state.is === 'finished') return;
       if (refusal) return this.#withhold(refusal, owedId, deliver);
