@@ -20,7 +20,7 @@ import type { QueuedRecord } from './write-queue.ts';
 
 export interface TrailServices {
   readonly keyring: Keyring;
-  /** Takes credentials out of a JSON text. */
+  /** Takes credentials out of a JSON text. An entry's `arguments` can be long, so the gate has masked those, in steps. */
   readonly mask?: (json: string) => string;
   readonly clock: Clock;
   readonly log: Log;
@@ -109,8 +109,7 @@ export class AuditTrail implements Audit {
   }
 
   #draftOf(entry: AuditEntry): Draft {
-    const { mask } = this.#services;
-    return draftOf(mask && entry.arguments ? { ...entry, arguments: mask(entry.arguments) } : entry, mask);
+    return draftOf(entry, this.#services.mask);
   }
 
   #append(draft: Draft): Promise<void> {

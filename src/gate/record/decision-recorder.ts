@@ -1,3 +1,4 @@
+import { runInSlices } from '../../core/async/slices.ts';
 import type { AttemptEntry, Outcome } from '../../core/audit-entry.ts';
 import { capabilityLabel } from '../../core/capability.ts';
 import { MINUTE, SECOND } from '../../core/clock.ts';
@@ -15,7 +16,7 @@ import { LiveNote } from '../seals/seals.ts';
 import type { GateServices } from '../services.ts';
 import type { Endpoint } from '../settings.ts';
 import { DenialCounts } from './denial-counts.ts';
-import { Entries } from './entries.ts';
+import { Entries, screenedDenial, withMaskedArguments } from './entries.ts';
 
 /** A call whose `attempt` is on record. It gets exactly one outcome. */
 export interface Attempt {
@@ -64,7 +65,7 @@ export class DecisionRecorder {
 
   /** For a request that was not forwarded. Where it `hasAttempt`, that attempt's outcome is its record. It never rejects. */
   async deny(context: RequestContext, refusal: Refusal, hasAttempt: boolean): Promise<void> {
-    const { audit, supervision, metrics, onDecision, log } = this.#services;
+    const { audit, supervision, metrics, onDecision, log, masker } = this.#services;
     const { route, intent, lease, access, run } = context;
     try {
       metrics.decision(route.name, refusal.reason);
@@ -73,7 +74,10 @@ export class DecisionRecorder {
       if (hasAttempt) return;
       if (!audit.healthy || !lease.mayRecordDenial())
         return this.#counts.add(route.name, refusal, access.principal, run);
-      const entry = this.#entries.denial(context, refusal);
+      let entry = this.#entries.denial(context, refusal);
+      // The lease ends when the client leaves, and the denial must be recorded all the same.
+      if (entry.arguments !== undefined || access.scans.length > 0)
+        entry = await runInSlices(screenedDenial(entry, context, masker));
       supervision.recordCall(entry);
       await audit.append(entry);
     } catch (error) {
@@ -89,9 +93,11 @@ export class DecisionRecorder {
     obligations: Obligations,
     approvedBy: Actor | undefined,
   ): Promise<Attempt | Refusal> {
-    const { audit, supervision, onDecision } = this.#services;
+    const { audit, supervision, onDecision, masker } = this.#services;
     if (onDecision && !(await this.#announce(context, undefined))) return HOOK_DENIED;
-    const entry = this.#entries.attempt(context, call, obligations, approvedBy);
+    const plain = this.#entries.attempt(context, call, obligations, approvedBy);
+    const entry = plain.arguments === undefined ? plain : await context.lease.run(withMaskedArguments(plain, masker));
+    if (entry instanceof Refusal) return entry;
     try {
       await audit.require(entry);
     } catch {

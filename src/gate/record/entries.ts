@@ -1,3 +1,4 @@
+import type { Steps } from '../../core/async/slices.ts';
 import type { AttemptEntry, AuditEntry, AuditEvent } from '../../core/audit-entry.ts';
 import { capabilityLabel } from '../../core/capability.ts';
 import { canonicalJson } from '../../core/canonical-json.ts';
@@ -11,12 +12,16 @@ import { recordingOf } from '../../policy/evaluate/evaluate.ts';
 import type { AuthorizedCall } from '../../policy/evaluate/evaluate.ts';
 import { NO_REQUIREMENT } from '../../policy/compile/capability-table.ts';
 import type { Obligations } from '../../policy/evaluate/obligations.ts';
+import { scanMessage, scanRulesOf } from '../../policy/evaluate/scan.ts';
+import type { Masker } from '../../scan/masker.ts';
 import { argumentsOf, clientNameOf, isMerged } from '../request/context.ts';
 import type { RequestContext } from '../request/context.ts';
 
 /** A caller chooses a denial's names and arguments, and can be denied at will, so a record keeps only so much. */
 const MAX_NAME = 512;
 const MAX_DENIED_ARGUMENTS = 4096;
+/** Of a resource's label. What is longer than a scheme may be the finding itself. */
+const UP_TO_SCHEME = /^[^:]*:?(?:[a-z][a-z\d+.-]{0,15}:)?/i;
 
 /** Builds the audit entries of calls and denials. */
 export class Entries {
@@ -138,11 +143,32 @@ export function scanEntry(
   };
 }
 
+/** The trail masks a record's other fields itself. */
+export function* withMaskedArguments<Entry extends AuditEntry>(entry: Entry, masker: Masker): Steps<Entry> {
+  if (entry.arguments === undefined || !masker.finder) return entry;
+  const bytes = Buffer.from(entry.arguments);
+  const masked = yield* masker.maskJson(bytes);
+  return masked === bytes ? entry : { ...entry, arguments: masked.toString() };
+}
+
+/** A call that is refused before its arguments are scanned has what its record quotes of them scanned instead. */
+export function* screenedDenial(
+  entry: AuditEntry,
+  { access, intent }: RequestContext,
+  masker: Masker,
+): Steps<AuditEntry> {
+  const rules = entry.found ? [] : scanRulesOf(access, 'arguments', intent.capabilities[0]);
+  const quoted = () =>
+    `[${JSON.stringify([entry.capability, entry.resource])},${entry.arguments ?? 'null'}]`;
+  const verdict = rules.length > 0 ? yield* scanMessage(Buffer.from(quoted()), rules) : undefined;
+  return yield* withMaskedArguments(withFindings(entry, verdict && { found: verdict.findings.found }), masker);
+}
+
 /** What was found in the arguments must not reach the trail, so the fields that quote them go. A URI keeps its scheme. */
 function withFindings<Entry extends AuditEntry>(entry: Entry, findings: Findings | undefined): Entry {
   if (!findings?.found) return findings ? { ...entry, ...findings } : entry;
   const capability =
-    entry.kind === 'resource' ? `${entry.capability?.split(':', 2).join(':')}:…` : entry.capability;
+    entry.kind === 'resource' ? `${UP_TO_SCHEME.exec(entry.capability ?? '')?.[0]}…` : entry.capability;
   return {
     ...entry,
     ...findings,
