@@ -2,7 +2,8 @@
 import { expect, test, vi } from 'vitest';
 import { loadConfig } from '../../src/config/load.ts';
 import { controlOptions } from '../../src/policy/options.ts';
-import { startWithAdmin } from '../support/admin.js';
+import { approvalPolicyOf } from '../../src/supervision/approvals/approval-policy.ts';
+import { ADMIN, startWithAdmin } from '../support/admin.js';
 import { reasonOf } from '../support/caller.js';
 import { startGateway } from '../support/gateway.js';
 import { TOKEN } from './samples.js';
@@ -44,6 +45,24 @@ test('an observing guard sets no mark, and its budget starts afresh once it is e
   ]);
   await reload({ ...trial({ ...guard, mode: 'enforce' }), cases });
   expect(reasonOf(await bob.call('post'))).toBeUndefined();
+});
+
+test('an observing scan withholds no result in which a credential is masked', async () => {
+  const bearer = 'a-credential-of-the-gateway';
+  const outputSchema = { type: 'object', properties: { v: { pattern: '.' } } };
+  const { bob, upstream } = await startGateway({ ...trial({ scan: [{ find: 'cards' }] }), cases: { auth: { bearer } } });
+  upstream.answer = ({ result }) => result({ tools: [{ name: 'list_cases', outputSchema }] });
+  await bob.ask('tools/list');
+  upstream.answer = ({ result }) => result({ content: [], structuredContent: { v: bearer } });
+  expect((await bob.call('list_cases')).json.result.structuredContent?.v).toMatch(/^\[redacted:credential:/);
+});
+
+test('an observing guard that would hold a call does not outdate its pending approval', async () => {
+  const holding = { requireApproval: 'list_cases' };
+  const { config } = await startGateway();
+  const call = { principal: { sub: 'bob' }, upstream: 'cases', capability: { kind: 'tool', name: 'list_cases' } };
+  const rulesUnder = (guards) => approvalPolicyOf(() => loadConfig({ ...config, ...ADMIN, guards }).policy).rulesFor(call);
+  expect(rulesUnder([holding, ...trial(holding).guards])).toBe(rulesUnder([holding]));
 });
 
 test('operators see what an observing guard would have refused, by caller and tool', async () => {
@@ -90,6 +109,25 @@ test('a rule grants through the end of its until, and then its streams end', asy
   await vi.waitFor(() => expect(stream.ended).toBe(true), 5000);
   expect(reasonOf(await bob.call('list_cases'))).toBe('policy_denied');
   expect(upstream.calls).toHaveLength(1);
+});
+
+test.each([
+  ['all access', []],
+  ['that tool', [{ match: { sub: 'bob' }, role: 'reader' }]],
+])('a held call ends when an until takes away %s', async (_, lasting) => {
+  let ahead = 0;
+  const until = new Date(Date.now() + 60_000).toISOString();
+  const rules = [...lasting, { match: { sub: 'bob' }, role: 'editor', until }, { match: { sub: 'lena' }, role: 'lead' }];
+  const { bob, admin, upstream } = await startWithAdmin(
+    { rules, guards: [{ requireApproval: 'update_case' }], approvals: { wait: '4m' } },
+    { clock: () => Date.now() + ahead },
+  );
+  let ended;
+  void bob.call('update_case').then((given) => (ended = given));
+  await admin.lena.held();
+  ahead = 60_000;
+  await expect.poll(() => ended && reasonOf(ended), { timeout: 5000 }).toBe('policy_denied');
+  expect(upstream.received).toEqual([]);
 });
 
 test('a rule that denies takes no until', () =>

@@ -80,15 +80,17 @@ export class Watchdog {
     return context.message && hasExpired ? this.#freshTokens.after(context) : undefined;
   }
 
-  /** Ends a held call that no approver could release: its key has gone or expired, or its caller has lost all access. */
-  async #reviewHold({ token, settings, incoming, access }: RequestContext): Promise<void> {
+  /** Ends a held call that no approver could release: its key has gone or expired, or its caller's roles no longer permit it. */
+  async #reviewHold({ token, settings, incoming, access, intent }: RequestContext): Promise<void> {
     // A client renews any other token, and may yet come back for the approval.
     const key =
       token.identity.issuer === KEY_ISSUER &&
       (await settings.tokens.verify(incoming.headers.authorization, []));
     if (this.request.state.is !== 'held') return;
+    const permitted = intent.capabilities[0] && access.permit(intent.capabilities[0]);
     if (key instanceof Refusal) this.request.abort(key);
     else if (!access.admitted) this.request.abort(NO_ACCESS);
+    else if (permitted instanceof Refusal && permitted.reason === 'policy_denied') this.request.abort(permitted);
   }
 
   #keepAlive(context: RequestContext, now: number): void {

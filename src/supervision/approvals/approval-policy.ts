@@ -41,7 +41,8 @@ function settingsBehind({ grants, guards }: Policy, { principal, upstream, capab
     ]);
   const holding = (capability.kind === 'tool' ? guards : [])
     .filter(
-      ({ coversUpstream, requireApproval, match = {} }) =>
+      ({ coversUpstream, requireApproval, observes, match = {} }) =>
+        !observes &&
         coversUpstream(upstream) &&
         requireApproval.has(requirement.forms[0] ?? '') &&
         mayMatch(match, principal),
