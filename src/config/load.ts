@@ -125,7 +125,16 @@ function load(
   if (!config || !compiled || problems.some((problem) => !problem.warning))
     throw new ConfigError(problems, sources);
   config.dataDir = resolve(folder, config.dataDir);
-  return { config, policy: compiled.policy.at(Date.now()), file, folder, lock, warnings: problems, locate, sources };
+  return {
+    config,
+    policy: compiled.policy.at(Date.now()),
+    file,
+    folder,
+    lock,
+    warnings: problems,
+    locate,
+    sources,
+  };
 }
 
 const validEntries = z

@@ -72,7 +72,10 @@ test('a wrap redacts, sets the mark, and refuses its marker and a finding in arg
 
 test('a credential is masked in the recorded arguments of a large call and of a refused one', async () => {
   const bearer = 'a-credential-of-the-gateway';
-  const { bob, records, close } = await startGateway({ audit: { arguments: 'full' }, cases: { auth: { bearer } } });
+  const { bob, records, close } = await startGateway({
+    audit: { arguments: 'full' },
+    cases: { auth: { bearer } },
+  });
   await bob.call('list_cases', { bearer, rows: Array.from({ length: 20_000 }, (_, row) => `row ${row}`) });
   await bob.call('update_case', { bearer });
   await close();

@@ -50,7 +50,10 @@ test('an observing guard sets no mark, and its budget starts afresh once it is e
 test('an observing scan withholds no result in which a credential is masked', async () => {
   const bearer = 'a-credential-of-the-gateway';
   const outputSchema = { type: 'object', properties: { v: { pattern: '.' } } };
-  const { bob, upstream } = await startGateway({ ...trial({ scan: [{ find: 'cards' }] }), cases: { auth: { bearer } } });
+  const { bob, upstream } = await startGateway({
+    ...trial({ scan: [{ find: 'cards' }] }),
+    cases: { auth: { bearer } },
+  });
   upstream.answer = ({ result }) => result({ tools: [{ name: 'list_cases', outputSchema }] });
   await bob.ask('tools/list');
   upstream.answer = ({ result }) => result({ content: [], structuredContent: { v: bearer } });
@@ -60,8 +63,13 @@ test('an observing scan withholds no result in which a credential is masked', as
 test('an observing guard that would hold a call does not outdate its pending approval', async () => {
   const holding = { requireApproval: 'list_cases' };
   const { config } = await startGateway();
-  const call = { principal: { sub: 'bob' }, upstream: 'cases', capability: { kind: 'tool', name: 'list_cases' } };
-  const rulesUnder = (guards) => approvalPolicyOf(() => loadConfig({ ...config, ...ADMIN, guards }).policy).rulesFor(call);
+  const call = {
+    principal: { sub: 'bob' },
+    upstream: 'cases',
+    capability: { kind: 'tool', name: 'list_cases' },
+  };
+  const rulesUnder = (guards) =>
+    approvalPolicyOf(() => loadConfig({ ...config, ...ADMIN, guards }).policy).rulesFor(call);
   expect(rulesUnder([holding, ...trial(holding).guards])).toBe(rulesUnder([holding]));
 });
 
@@ -117,7 +125,11 @@ test.each([
 ])('a held call ends when an until takes away %s', async (_, lasting) => {
   let ahead = 0;
   const until = new Date(Date.now() + 60_000).toISOString();
-  const rules = [...lasting, { match: { sub: 'bob' }, role: 'editor', until }, { match: { sub: 'lena' }, role: 'lead' }];
+  const rules = [
+    ...lasting,
+    { match: { sub: 'bob' }, role: 'editor', until },
+    { match: { sub: 'lena' }, role: 'lead' },
+  ];
   const { bob, admin, upstream } = await startWithAdmin(
     { rules, guards: [{ requireApproval: 'update_case' }], approvals: { wait: '4m' } },
     { clock: () => Date.now() + ahead },

@@ -41,9 +41,12 @@ const asText = (text: string) => escapeInvisible(text).replaceAll('\n', '\\n').r
 const padded = (cells: readonly string[]) =>
   `${cells.map((cell, at) => cell.padEnd(WIDTHS[at] ?? 0)).join('  ')}\n`;
 
-/** A spreadsheet runs a cell that begins as a formula does, so such a cell gets a quote before it. */
+/**
+ * A spreadsheet runs a cell that begins as a formula does, so such a cell gets a quote before it. In many locales it
+ * splits lines at semicolons, and a cell can then begin after any of them.
+ */
 function csvCell(value: string | number | undefined = ''): string {
-  const text = asText(String(value)).replace(/^(?=\s*[=+\-@＝＋－＠])/, "'");
+  const text = asText(String(value)).replaceAll(/(?<=^|;)(?=[\s"]*[=+\-@＝＋－＠])/g, "'");
   return `"${text.replaceAll('"', '""')}"`;
 }
 

@@ -96,7 +96,8 @@ export class DecisionRecorder {
     const { audit, supervision, onDecision, masker } = this.#services;
     if (onDecision && !(await this.#announce(context, undefined))) return HOOK_DENIED;
     const plain = this.#entries.attempt(context, call, obligations, approvedBy);
-    const entry = plain.arguments === undefined ? plain : await context.lease.run(withMaskedArguments(plain, masker));
+    const entry =
+      plain.arguments === undefined ? plain : await context.lease.run(withMaskedArguments(plain, masker));
     if (entry instanceof Refusal) return entry;
     try {
       await audit.require(entry);

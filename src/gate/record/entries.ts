@@ -158,10 +158,12 @@ export function* screenedDenial(
   masker: Masker,
 ): Steps<AuditEntry> {
   const rules = entry.found ? [] : scanRulesOf(access, 'arguments', intent.capabilities[0]);
-  const quoted = () =>
-    `[${JSON.stringify([entry.capability, entry.resource])},${entry.arguments ?? 'null'}]`;
+  const quoted = () => `[${JSON.stringify([entry.capability, entry.resource])},${entry.arguments ?? 'null'}]`;
   const verdict = rules.length > 0 ? yield* scanMessage(Buffer.from(quoted()), rules) : undefined;
-  return yield* withMaskedArguments(withFindings(entry, verdict && { found: verdict.findings.found }), masker);
+  return yield* withMaskedArguments(
+    withFindings(entry, verdict && { found: verdict.findings.found }),
+    masker,
+  );
 }
 
 /** What was found in the arguments must not reach the trail, so the fields that quote them go. A URI keeps its scheme. */

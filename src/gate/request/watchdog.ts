@@ -90,7 +90,8 @@ export class Watchdog {
     const permitted = intent.capabilities[0] && access.permit(intent.capabilities[0]);
     if (key instanceof Refusal) this.request.abort(key);
     else if (!access.admitted) this.request.abort(NO_ACCESS);
-    else if (permitted instanceof Refusal && permitted.reason === 'policy_denied') this.request.abort(permitted);
+    else if (permitted instanceof Refusal && permitted.reason === 'policy_denied')
+      this.request.abort(permitted);
   }
 
   #keepAlive(context: RequestContext, now: number): void {

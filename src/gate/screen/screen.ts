@@ -67,7 +67,8 @@ export class Screen {
     if (verdict) {
       const { findings, refusal, hidden, marks } = verdict;
       this.#request.found(findings, capability);
-      const isChecked = capability?.kind === 'tool' && hidden.length > 0 && rules.some(({ observes }) => !observes);
+      const isChecked =
+        capability?.kind === 'tool' && hidden.length > 0 && rules.some(({ observes }) => !observes);
       const fits =
         !isChecked || (yield* this.#schemas.allow(context, capability.name, bytes, hidden, masker.markerOf));
       this.#refusal ??= refusal ?? (fits ? undefined : BREAKS_SCHEMA);
