@@ -29,9 +29,11 @@ export interface Me {
   readonly may: Readonly<Record<Right, boolean>>;
   /** When the token does. */
   readonly expiresAt: number;
-  /** Both are empty without gatehouse:view. */
+  /** These three are empty without gatehouse:view. */
   readonly issuers: readonly string[];
   readonly upstreams: readonly string[];
+  /** Those with members. */
+  readonly endpoints: readonly string[];
 }
 
 export interface SignInOffer {
@@ -170,6 +172,9 @@ export interface Explained {
 }
 
 export interface ExplainedCall extends Omit<CallExplanation, 'source' | 'entries'> {
+  /** Set where the question named an endpoint. `upstream` and `capability` are then the member's. */
+  readonly endpoint?: string | undefined;
+  readonly calledAs?: string | undefined;
   /** The marks under which the call was judged. */
   readonly marks: readonly string[];
   readonly source: SettingLocation | undefined;

@@ -33,7 +33,7 @@ export interface Continuation {
   readonly expiresAt: number;
 }
 
-export interface SupervisedCall extends Caller {
+export interface SupervisedCall extends Caller, Pick<AuditEntry, 'endpoint' | 'calledAs'> {
   readonly callId: string;
   readonly run: string;
   readonly requestId: string | number;

@@ -22,6 +22,7 @@ export const accessEndpoints = ({
       expiresAt,
       issuers: may.view ? issuersOf(settings()) : [],
       upstreams: may.view ? [...settings().routes.values()].map(({ name }) => name) : [],
+      endpoints: may.view ? [...settings().policy.grants.endpoints.keys()] : [],
     }),
   }),
   endpoint({

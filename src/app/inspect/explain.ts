@@ -2,12 +2,15 @@ import type { ExplainBody } from '../../admin/api/requests.ts';
 import { Failure, invalid, notFound } from '../../admin/failure.ts';
 import type { Explained, SettingLocation } from '../../admin/types.ts';
 import type { Loaded } from '../../config/load.ts';
-import { parseCapabilityLabel } from '../../core/capability.ts';
+import { capabilityLabel, parseCapabilityLabel } from '../../core/capability.ts';
+import type { Capability } from '../../core/capability.ts';
 import { KEY_ISSUER } from '../../core/principal.ts';
 import type { Identity } from '../../core/principal.ts';
 import { didYouMean } from '../../core/problem.ts';
 import type { Path } from '../../core/problem.ts';
 import { Refusal } from '../../core/refusal.ts';
+import { withNameCalled } from '../../gate/reply/refusals.ts';
+import type { Settings } from '../../gate/settings.ts';
 import { explain } from '../../policy/evaluate/explain.ts';
 import type { Explanation } from '../../policy/evaluate/explain.ts';
 import { identityFrom, identityOfKey, Unusable } from '../claims.ts';
@@ -30,15 +33,16 @@ export async function answerQuestion(
   if (!call) return { ...explainIdentity(manager, identity), unchecked };
 
   const { loaded, current } = manager;
-  const route = choose([...current.routes.values()], 'name', call.upstream, ['call', 'upstream']);
-  if (route instanceof Failure) return route;
+  const called = parseCapabilityLabel(call.capability);
+  const target = targetOf(called, call.upstream, current);
+  if (target instanceof Failure) return target;
+  const { route, capability, endpoint } = target;
   const marks = call.marks ? new Set(call.marks) : await supervisor.marksOf(identity);
   if (marks instanceof Refusal) return marks;
-  const capability = parseCapabilityLabel(call.capability);
   const question = { upstream: route.name, capability, args: call.arguments, marks, pins: route.pins };
   const explanation = explain(current.policy, identity, question);
   let { call: answer } = explanation;
-  const refusal = answer && (await checkState(parts, identity, question, answer, unchecked));
+  const refusal = answer && (await checkState(parts, identity, { ...question, endpoint }, answer, unchecked));
   if (answer && refusal) {
     const { reason, message, particulars } = refusal;
     answer = {
@@ -50,7 +54,28 @@ export async function answerQuestion(
       source: undefined,
     };
   }
-  return { ...located({ ...explanation, ...(answer && { call: answer }) }, [...marks], loaded), unchecked };
+  const explained = located({ ...explanation, ...(answer && { call: answer }) }, [...marks], loaded);
+  const asCalled = explained.call && {
+    ...explained.call,
+    endpoint,
+    calledAs: called.name === capability.name ? undefined : capabilityLabel(called),
+    message: answer?.message && withNameCalled(answer.message, capability.name, called),
+  };
+  return { ...explained, call: asCalled, unchecked };
+}
+
+/** The upstream that would get a call, and its own name for the capability. `named` may be an endpoint. */
+function targetOf(called: Capability, named: string | undefined, { routes, endpoints }: Settings) {
+  const merged = [...endpoints.values()].filter(({ route }) => route.hub);
+  const choices = named === undefined ? [...routes.values()] : [...routes.values(), ...merged];
+  const chosen = choose(choices, 'name', named, ['call', 'upstream']);
+  if (chosen instanceof Failure) return chosen;
+  if (!('members' in chosen)) return { route: chosen, capability: called, endpoint: undefined };
+  const owned = chosen.names.ownerOf(called);
+  const route = owned && routes.get(owned.upstream);
+  if (route) return { route, capability: owned.capability, endpoint: chosen.name };
+  const message = `no member of ${chosen.name} has this name, so the gateway answers policy_denied`;
+  return invalid([{ path: ['call', 'capability'], message }]);
 }
 
 async function knownIdentity({ manager, supervisor }: StateParts, id: string) {

@@ -29,7 +29,7 @@ const STORED_CREDENTIALS = new Set(['headers', 'bearer', 'perCaller']);
 export async function checkState(
   parts: StateParts,
   identity: Identity,
-  question: Question,
+  question: Question & { readonly endpoint: string | undefined },
   { terms }: CallExplanation,
   unchecked: string[],
 ): Promise<Refusal | undefined> {
@@ -42,7 +42,7 @@ export async function checkState(
   if (!terms || !upstream) return undefined;
   const refusal =
     (await checkCredential(upstream, access.principal, unchecked)) ??
-    (await checkBudgets(parts, identity, upstream.name, terms.budgets, unchecked));
+    (await checkBudgets(parts, identity, question.endpoint ?? upstream.name, terms.budgets, unchecked));
   if (!refusal) unchecked.push('whether the upstream answers');
   return refusal;
 }
@@ -61,14 +61,14 @@ async function checkCredential(upstream: Upstream, principal: Principal, uncheck
 async function checkBudgets(
   { supervisor: { operator }, clock }: StateParts,
   identity: Identity,
-  upstream: string,
+  dialled: string,
   all: readonly Budget[],
   unchecked: string[],
 ): Promise<Refusal | undefined> {
   let run: Run | undefined;
   if (all.some(({ per }) => per === 'session')) {
     const where = (each: Run) =>
-      each.upstream === upstream && knownCallerId(each.principal) === knownCallerId(identity);
+      each.upstream === dialled && knownCallerId(each.principal) === knownCallerId(identity);
     const open = await operator.listRuns({ owner: identity, state: 'open', where, limit: 1 });
     if (open instanceof Refusal) return open;
     [run] = open.items;

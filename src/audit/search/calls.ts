@@ -126,7 +126,7 @@ function filterOf({ email, capability, ...query }: CallQuery): (record: AuditRec
   return (record) =>
     exact.every((field) => record[field] === query[field]) &&
     (!address || foldCase(record.email ?? '') === address) &&
-    (!parts || fits(record.capability ?? '', parts));
+    (!parts || fits(record.capability ?? '', parts) || (!!record.calledAs && fits(record.calledAs, parts)));
 }
 
 /** Whether a name fits a pattern, given as the parts between its stars. */

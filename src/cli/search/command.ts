@@ -39,7 +39,11 @@ export function registerSearch(audit: Command): void {
     .option('--client <id>', 'the OAuth client', trimmed)
     .option('--token-id <id>', "a token's jti, or the tokenId of a record", trimmed)
     .option('--upstream <name>', 'the upstream', trimmed)
-    .option('--capability <pattern>', 'a tool, prompt:NAME or resource:URI, with * as a wildcard', trimmed)
+    .option(
+      '--capability <pattern>',
+      "a tool, prompt:NAME or resource:URI, by its own name or an endpoint's, with * as a wildcard",
+      trimmed,
+    )
     .addOption(new Option('--outcome <outcomes...>', 'how the call ended').choices(OUTCOMES))
     .option(
       '--since <time>',

@@ -87,6 +87,11 @@ export function outcomeOf({ verdict, event }: CallSummary): [string, Tone] {
   return event === 'failure' ? ['Failed', 'warn'] : ['Allowed', 'good'];
 }
 
+/** The endpoint that a client dialled, and the name that it used there. */
+export function Dialled({ endpoint, calledAs }: Pick<CallSummary, 'endpoint' | 'calledAs'>) {
+  return <Text>{calledAs ? `as ${calledAs} through ${endpoint}` : `through ${endpoint}`}</Text>;
+}
+
 interface CallCellsProps {
   readonly call: CallSummary;
   readonly times?: number | undefined;
@@ -103,6 +108,11 @@ export function CallCells({ call, times = 1, why }: CallCellsProps) {
     <>
       <td>
         <Code>{capability ?? method ?? '–'}</Code>
+        {call.endpoint && (
+          <p class="muted small">
+            <Dialled {...call} />
+          </p>
+        )}
       </td>
       <td class="outcome">
         <Badge tone={tone}>{words}</Badge> {reason && whyOf(reason, by)} {times > 1 && `×${times} `}

@@ -1,3 +1,4 @@
+import { capabilityLabel } from '../../core/capability.ts';
 import type { Capability } from '../../core/capability.ts';
 import { isObject } from '../../core/json.ts';
 import type { Json } from '../../core/json.ts';
@@ -6,6 +7,7 @@ import type { AuthorizedCall } from '../../policy/evaluate/evaluate.ts';
 import type { Obligations } from '../../policy/evaluate/obligations.ts';
 import type { Charge, SupervisedCall, Supervision } from '../../supervision/supervision.ts';
 import { NO_OBLIGATIONS } from '../authorize/authorize.ts';
+import { isMerged } from '../request/context.ts';
 import type { RequestContext } from '../request/context.ts';
 import type { InFlightRequest } from '../request/in-flight-request.ts';
 import type { Outbound } from '../seals/unseal.ts';
@@ -70,14 +72,16 @@ function supervised(
     continues,
   }: Pick<SupervisedCall, 'capability' | 'args' | 'obligations' | 'continues'>,
 ): SupervisedCall {
-  const { id, run, requestId = '', message, access } = request.context;
+  const { id, run, requestId = '', message, access, endpoint, renamed } = request.context;
   return {
     callId: id,
     run,
     requestId,
     principal: access.principal,
+    endpoint: isMerged(request.context) ? endpoint.name : undefined,
     upstream: access.upstream,
     capability,
+    calledAs: renamed && capabilityLabel(renamed.calledAs),
     args,
     meta: message?.params._meta,
     obligations,

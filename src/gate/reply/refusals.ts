@@ -1,3 +1,4 @@
+import type { Capability } from '../../core/capability.ts';
 import { SECOND } from '../../core/clock.ts';
 import { REASONS } from '../../core/reasons.ts';
 import type { Refusal } from '../../core/refusal.ts';
@@ -69,11 +70,13 @@ export function refusalBody(refused: Refused, refusal: Refusal, isToolResult: bo
 function wordingOf({ renamed }: Refused, refusal: Refusal): string {
   const { message, particulars } = refusal;
   if (!renamed || particulars.capability?.name !== renamed.name) return message;
-  const { calledAs, name } = renamed;
   return treatmentOf(refusal).concealed
-    ? notAvailable(calledAs, 'policy_denied').message
-    : message.replace(`${calledAs.kind} ${name}`, () => `${calledAs.kind} ${calledAs.name}`);
+    ? notAvailable(renamed.calledAs, 'policy_denied').message
+    : withNameCalled(message, renamed.name, renamed.calledAs);
 }
+
+export const withNameCalled = (message: string, ownName: string, { kind, name }: Capability) =>
+  message.replace(`${kind} ${ownName}`, () => `${kind} ${name}`);
 
 /** Before 2026-07-28, a call that asks for a task can be answered only with one, or with an error. */
 const takesToolResult = (refused: Refused) =>

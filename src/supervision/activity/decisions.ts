@@ -67,6 +67,12 @@ interface DecisionScan {
 const verdictsOf = (query: DecisionQuery) => (query.verdict ? [query.verdict] : VERDICTS);
 const hasActor = <Some extends Partial<Actor>>(some: Some): some is Some & Actor => some.sub !== undefined;
 
+/** Which member of an endpoint refused a name would tell its caller that the name exists. */
+function concealed(stored: StoredDecision): StoredDecision {
+  const call = withConcealedReason(stored.call);
+  return { ...stored, call, upstream: call.member ?? call.endpoint ?? stored.upstream };
+}
+
 /** A sample of the latest decisions, and exact counts per minute. The audit trail has every one. */
 export class Decisions {
   #latest = new RecentItems<StoredDecision>(SHARED.perFlush);
@@ -192,7 +198,7 @@ export class Decisions {
         const record = key.slice(prefix.length);
         const mayHold = needles.every((needle) => value.includes(needle));
         for (const stored of mayHold ? (JSON.parse(value) as StoredDecision[]).reverse() : []) {
-          const seen = owner ? { ...stored, call: withConcealedReason(stored.call) } : stored;
+          const seen = owner ? concealed(stored) : stored;
           const id = `${record}.${timeKey(seen.call.turn)}`;
           if (!matches(seen) || (cursor && id >= cursor)) continue;
           const { call, ...about } = seen;
@@ -223,6 +229,13 @@ export class Decisions {
       (!run || stored.run === run) &&
       (!person || (hasActor(stored) && principalId(stored) === person)) &&
       (!owner || (hasActor(stored) && personKey(stored) === ownerKey)) &&
-      hasText(stored.call.capability, stored.call.reason, stored.email, stored.sub, stored.client);
+      hasText(
+        stored.call.capability,
+        stored.call.calledAs,
+        stored.call.reason,
+        stored.email,
+        stored.sub,
+        stored.client,
+      );
   }
 }

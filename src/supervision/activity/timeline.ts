@@ -18,13 +18,15 @@ const FLUSHES_KEPT = 100;
 /** One call. It leaves out the fields of an audit entry that can hold argument values. */
 export interface CallSummary extends Pick<
   AuditEntry,
-  'event' | 'callId' | 'capability' | 'reason' | 'by' | 'durationMs'
+  'event' | 'callId' | 'endpoint' | 'capability' | 'calledAs' | 'reason' | 'by' | 'durationMs'
 > {
   /** When the call ended or, while it runs, began. */
   readonly at: number;
   /** Orders the calls that one replica saw in one millisecond. */
   readonly turn: number;
   readonly verdict: Verdict;
+  /** The member that an endpoint chose, or the endpoint if none has the name. */
+  readonly member?: string | undefined;
   readonly method: string | undefined;
   readonly decidedBy: Actor | undefined;
 }
@@ -44,9 +46,11 @@ export function shownAs(label: string, wasHeld: boolean): string {
   return clip(wasHeld ? withoutArguments(label) : label);
 }
 
-/** The call with the reason that its caller was given, so that neither names nor the policy can be probed. */
+/** The call with the reason that its caller was given and the name that they used, so that neither names nor the policy can be probed. */
 export function withConcealedReason(call: CallSummary): CallSummary {
-  return { ...call, by: undefined, reason: mayBeConcealed(call.reason) ? 'policy_denied' : call.reason };
+  if (!mayBeConcealed(call.reason)) return { ...call, by: undefined };
+  const asCalled = { capability: call.calledAs ?? call.capability, calledAs: undefined, member: undefined };
+  return { ...call, ...asCalled, by: undefined, reason: 'policy_denied' };
 }
 
 function verdictOf({ event, reason, detail }: AuditEntry): Verdict {
@@ -57,7 +61,7 @@ function verdictOf({ event, reason, detail }: AuditEntry): Verdict {
 let turn = 0;
 
 export function summariseCall(entry: AuditEntry, outcome: Outcome | undefined, at: number): CallSummary {
-  const { callId, capability, method } = entry;
+  const { callId, endpoint, capability, calledAs, method } = entry;
   const { event, reason, durationMs } = outcome ?? entry;
   const wasHeld = entry.approvedBy !== undefined || Boolean(reason?.startsWith('approval_'));
   return {
@@ -66,7 +70,10 @@ export function summariseCall(entry: AuditEntry, outcome: Outcome | undefined, a
     verdict: verdictOf(entry),
     event,
     callId,
+    endpoint,
+    member: endpoint && entry.upstream,
     capability: capability && shownAs(capability, wasHeld),
+    calledAs: calledAs && shownAs(calledAs, wasHeld),
     method: method && clip(method),
     reason,
     by: entry.by,

@@ -13,7 +13,7 @@ import { absent, page, put, read, scan } from '../records.ts';
 import type { Page, PageQuery, Stored } from '../records.ts';
 import type { BoundCall } from './bound-call.ts';
 
-export interface Approval extends Omit<BoundCall, 'input'> {
+export interface Approval extends Omit<BoundCall, 'input'>, Pick<AuditEntry, 'endpoint' | 'calledAs'> {
   readonly id: string;
   readonly state: 'pending' | 'approved' | 'denied' | 'expired' | 'used';
   readonly principal: Actor;
@@ -233,9 +233,11 @@ export class ApprovalRecords {
       state: 'pending',
       digest,
       principal: actorOf(call.principal),
+      endpoint: call.endpoint,
       upstream: call.upstream,
       kind: call.capability.kind,
       capability: capabilityLabel(call.capability),
+      calledAs: call.calledAs,
       approvers,
       rules,
       callId: call.callId,
@@ -264,9 +266,11 @@ function refusedEntry(approval: Approval, now: number): AuditEntry {
     callId,
     run,
     ...principal,
+    endpoint: approval.endpoint,
     upstream,
     kind,
     capability,
+    calledAs: approval.calledAs,
     reason: state === 'denied' ? 'approval_denied' : 'approval_expired',
     durationMs: now - openedAt,
     deniedBy: decider && actorOf(decider),

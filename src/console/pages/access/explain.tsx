@@ -12,13 +12,18 @@ import { Explanation } from './explanation.tsx';
 
 type Asked = Partial<Record<'caller' | 'upstream' | 'capability', string | undefined>>;
 
+const targetsOf = ({ upstreams, endpoints }: Me) => [...upstreams, ...endpoints];
+
 export const explainLink = ({ caller, upstream, capability }: Asked) =>
   withQuery('#/access/explain', { caller, upstream, capability });
 
 /** The link for a call that was not allowed, where the gate can be asked about it. */
 export function explainCall(me: Me, call: CallSummary & Asked): string | undefined {
-  const isKnown = call.caller && call.capability && me.upstreams.includes(call.upstream ?? '');
-  return isKnown && call.verdict !== 'allowed' ? explainLink(call) : undefined;
+  const { caller, endpoint, member, calledAs } = call;
+  const upstream = calledAs ? endpoint : (member ?? call.upstream);
+  const capability = calledAs ?? call.capability;
+  const isKnown = caller && capability && targetsOf(me).includes(upstream ?? '');
+  return isKnown && call.verdict !== 'allowed' ? explainLink({ caller, upstream, capability }) : undefined;
 }
 
 export function Explain({ me }: { me: Me }) {
@@ -36,7 +41,7 @@ export function Explain({ me }: { me: Me }) {
     useField('claims'),
   ];
   const [caller, capability, args] = [useField('caller'), useField('capability'), useField('arguments')];
-  const upstream = useChoice('explain upstream', me.upstreams);
+  const upstream = useChoice('explain upstream', targetsOf(me));
   const [shown, setShown] = useState<{ answer?: Explained; problem?: string }>({});
   const [isLinked, setLinked] = useState(false);
   useEffect(() => {
@@ -110,7 +115,7 @@ export function Explain({ me }: { me: Me }) {
           )}
           <h2 class="wide">Calls what</h2>
           <Field label="Capability" draft={capability} hint="Tool, prompt:… or resource:…" />
-          <Select label="Upstream" draft={upstream} options={me.upstreams} />
+          <Select label="Upstream or endpoint" draft={upstream} options={targetsOf(me)} />
           <Field label="Arguments, as JSON" draft={args} rows={3} hint="{}" />
           <div class="wide">
             <button class="primary">Explain</button>

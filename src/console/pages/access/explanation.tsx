@@ -45,8 +45,10 @@ export function Grounds({ principal, rules, guards }: Explained) {
   );
 }
 
-function Verdict({ outcome, reason, message, detail, source, terms, marks }: ExplainedCall) {
+function Verdict(call: ExplainedCall) {
+  const { outcome, reason, message, detail, source, terms, marks, endpoint } = call;
   const lines = [
+    endpoint && `On ${endpoint}, this is ${call.capability} of ${call.upstream}.`,
     message && `The caller is told: “${message}”`,
     detail && `Cause: ${detail}.`,
     marks.length > 0 && `The caller carries the marks ${marks.join(', ')}.`,

@@ -5,6 +5,7 @@ import { useDraft } from '../../drafts.ts';
 import { useNow } from '../../live.ts';
 import { isLong, layOut } from '../../parts/arguments.tsx';
 import { report } from '../../parts/overlays.tsx';
+import { Dialled } from '../../parts/table.tsx';
 import { Badge, Code, hasRightToLeft, hasUnseen, Person, Relative, Text } from '../../parts/text.tsx';
 import { approversOf, count, countdown, nameOf } from '../../words.ts';
 import { CallsBefore, ENDINGS, Progress } from './approval-status.tsx';
@@ -96,6 +97,14 @@ export function ApprovalCard({ approval, status, me, onDecided }: ApprovalCardPr
           <dt>Upstream</dt>
           <dd>{upstream}</dd>
         </div>
+        {approval.endpoint && (
+          <div class="long">
+            <dt>Called</dt>
+            <dd>
+              <Dialled {...approval} />
+            </dd>
+          </div>
+        )}
         <div>
           <dt>Held</dt>
           <dd class="clip">
