@@ -14,6 +14,10 @@ import {
 
 const json = async (url, headers) => (await fetch(url, { headers })).json();
 
+/** What the client is told if the person follows the link on the page that refuses its request. */
+const answerOn = ({ html }) =>
+  Object.fromEntries(new URL(/<a href="(http[^"]*)"/.exec(html)[1].replaceAll('&#38;', '&')).searchParams);
+
 test('the metadata names the gateway, whatever a request says of its host', async () => {
   const { url } = await startServer();
   expect((await json(`${url}/.well-known/oauth-protected-resource/mcp`)).authorization_servers).toEqual([
@@ -118,7 +122,7 @@ test('a token is for one endpoint, even among those that share an audience, and 
   expect(first.upstream.calls).toEqual([]);
   expect(await statusWith(first, tokens)).toBe(200);
   for (const resource of [undefined, `${first.url}/admin`, 'https://other.test/mcp'])
-    expect((await client.consent('root', { resource })).url.searchParams.get('error')).toBe('invalid_target');
+    expect(answerOn(await client.consent('root', { resource })).error).toBe('invalid_target');
 });
 
 test("the gateway's token is never traded at the provider", async () => {
@@ -143,7 +147,7 @@ test('a code needs S256 and its verifier, client and redirect URI, and its reuse
     { code_challenge: undefined, code_challenge_method: undefined },
     { code_challenge_method: 'plain' },
   ])
-    expect((await client.consent('bob', weak)).url.searchParams.get('error')).toBe('invalid_request');
+    expect(answerOn(await client.consent('bob', weak)).error).toBe('invalid_request');
   const code = await client.code('bob');
   for (const fields of [
     { code_verifier: 'x'.repeat(43) },
@@ -159,11 +163,26 @@ test('a code needs S256 and its verifier, client and redirect URI, and its reuse
   expect(await statusWith(gateway, tokens)).toBe(401);
 });
 
+test.each([
+  [REDIRECT, { response_type: 'other' }, 'unsupported_response_type'],
+  [REDIRECT, { prompt: 'none' }, 'login_required'],
+  ['cursor://notes/callback', { code_challenge_method: 'plain' }, 'invalid_request'],
+])('nobody is sent on to %s before a login, by a request with %o', async (uri, parameters, error) => {
+  const gateway = await startServer();
+  const client = await registered(gateway, { redirect_uris: [uri] });
+  const response = await fetch(client.url({ redirect_uri: uri, ...parameters }), { redirect: 'manual' });
+  expect([response.status, response.headers.get('location')]).toEqual([400, null]);
+  const html = await response.text();
+  expect(html).toContain(`(${error})`);
+  expect(html).toContain(`<a href="${uri}?error=${error}&`);
+  expect(html).toMatch(/state=the\+state&#38;iss=http/);
+});
+
 test('consent is asked at each sign-in, and Deny tells the client so', async () => {
   const gateway = await startServer();
   const [client, browser] = [await registered(gateway), gateway.browser()];
   await client.signIn('bob', {}, browser);
-  expect((await client.consent('bob', { prompt: 'none' }, browser)).url.searchParams.get('error')).toBe(
+  expect(answerOn(await client.consent('bob', { prompt: 'none' }, browser)).error).toBe(
     'login_required',
   );
   const page = await client.consent('bob', {}, browser);

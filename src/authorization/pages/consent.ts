@@ -67,3 +67,13 @@ export function consentPage({ person, form }: PageRequest, question: ConsentQues
     <p class="muted small">You can revoke this at any time, on <a href="/connect">your page</a>.</p>`;
   return { title: 'Allow this client to act as you?', body, narrow: true };
 }
+
+/** `answer` is the client's redirect URI with the error. The person decides whether to follow it. */
+export function refusedRequestPage(answer: string, destination: string): PageContent {
+  const { error, error_description: description = error } = Object.fromEntries(new URL(answer).searchParams);
+  const body = html`<p class="callout bad" role="alert">
+      Your client's request was refused: ${description} (${error}).
+    </p>
+    <p>If you began this sign-in, <a href="${answer}">return to ${destination}</a>.</p>`;
+  return { title: 'That did not work', body, narrow: true };
+}

@@ -5,9 +5,9 @@ import { actorOf, principalKey } from '../../core/principal.ts';
 import { ATTEMPT_LASTS } from '../../oauth/callback-limits.ts';
 import { principalId } from '../../supervision/keys.ts';
 import { SignInFailure } from '../failure.ts';
-import { consentPage } from '../pages/consent.ts';
+import { consentPage, refusedRequestPage } from '../pages/consent.ts';
 import { renderSections } from '../pages/pages.ts';
-import type { PageRequest, Pages } from '../pages/pages.ts';
+import type { PageContent, PageRequest, Pages } from '../pages/pages.ts';
 import { usableServers } from '../pages/servers.ts';
 import { isRegistered, REGISTERED_CLIENT } from './clients.ts';
 import { NO_SCOPE } from './parameters.ts';
@@ -38,17 +38,25 @@ export function addConsent(provider: Provider, pages: Pages, context: ServerCont
     return `${publicUrl}${CONSENT_PATH}/${uid}`;
   });
 
-  // The library would send the browser straight to the consent page.
+  // The library would send the browser straight to the consent page, or with an error straight to the client.
   provider.use(async (request, next) => {
     await next();
     const { route, entities, client } = (request as Partial<KoaContextWithOIDC>).oidc ?? {};
-    if (route !== 'authorization' || !entities?.Interaction) return;
+    if (route !== 'authorization' || request.status !== 303) return;
+    const show = (status: number, content: PageContent | SignInFailure) => {
+      request.remove('location');
+      Object.assign(request, { status, type: 'html', body: pages.render(content) });
+    };
+    // Anyone can register a redirect URI, so nobody is sent to one before a login (RFC 9700 section 4.11.2).
+    if (!entities?.Interaction) {
+      const answer = request.response.get('location');
+      return show(400, refusedRequestPage(answer, destinationOf(answer).name));
+    }
     const { jti, exp, params, returnTo, cid } = entities.Interaction;
     const interaction = { jti, exp, params, returnTo, cid } as AdapterPayload;
     const url = await beginLogin(request.res, { interaction, clientName: client?.clientName });
     if (typeof url === 'string') return request.redirect(url);
-    request.remove('location');
-    Object.assign(request, { status: url.status, type: 'html', body: pages.render(url) });
+    show(url.status, url);
   });
 
   /** The request that this browser began, and that the person who is logged in to it logged in for. */
