@@ -1,4 +1,5 @@
 import { issuerOfClient, TOKEN_CLAIMS } from '../authorization/options.ts';
+import { trustedUrl } from '../core/options.ts';
 import type { Path, Problem } from '../core/problem.ts';
 import type { IssuerOptions } from '../identity/options.ts';
 import type { MatchOptions } from '../policy/options.ts';
@@ -22,6 +23,9 @@ export function* checkLogin(config: Config): Iterable<Problem> {
     if (auth.link && !login) yield { path, message: 'people have nowhere to log in', fix: ADD_LOGIN };
   }
   if (!login) return;
+  // RFC 9700 section 2.6: the provider's code, and any token of the gateway's own, would travel in the clear.
+  if (!trustedUrl.safeParse(config.publicUrl).success)
+    yield { path: ['publicUrl'], message: 'with login it must be https, unless it is on loopback' };
   for (const { name, isEndpoint, path, audiences } of addressesOf(config)) {
     const at = [isEndpoint ? 'endpoints' : 'upstreams', name];
     if (RESERVED.test(path))

@@ -20,6 +20,15 @@ describe('loading', () => {
     expect(problemsOf(readFileSync(new URL('every-section.yaml', import.meta.url), 'utf8'))).toEqual([]);
   });
 
+  it('refuses login over plain http, except on loopback', () => {
+    const problemsAt = (url) =>
+      problemsOf(edited('https://mcp.acme.test', url, ...atTop('login: { clientId: gatehouse }')));
+    expect(problemsAt('http://mcp.acme.test')).toMatchObject([
+      { line: 1, message: expect.stringContaining('must be https') },
+    ]);
+    expect([problemsAt('https://mcp.acme.test'), problemsAt('http://localhost:8080')]).toEqual([[], []]);
+  });
+
   it('reports faults of shape, of policy and of the environment at once, each at its place', () => {
     const text = edited(
       'publicUrl',

@@ -182,9 +182,7 @@ test('consent is asked at each sign-in, and Deny tells the client so', async () 
   const gateway = await startServer();
   const [client, browser] = [await registered(gateway), gateway.browser()];
   await client.signIn('bob', {}, browser);
-  expect(answerOn(await client.consent('bob', { prompt: 'none' }, browser)).error).toBe(
-    'login_required',
-  );
+  expect(answerOn(await client.consent('bob', { prompt: 'none' }, browser)).error).toBe('login_required');
   const page = await client.consent('bob', {}, browser);
   const answer = Object.fromEntries((await page.press('Deny')).url.searchParams);
   expect(answer).toMatchObject({ error: 'access_denied', state: 'the state', iss: gateway.url });
