@@ -2,7 +2,7 @@ import { DAY } from '../core/clock.ts';
 import { KnownNames, warning } from '../core/problem.ts';
 import type { Path, Problem } from '../core/problem.ts';
 import { REPORT_PATH, REPORT_PERMISSION } from '../core/wrap-names.ts';
-import { addressOf } from './schema.ts';
+import { addressesOf } from './schema.ts';
 import type { Config } from './schema.ts';
 
 const NOTICE = 7 * DAY;
@@ -60,7 +60,7 @@ export function checkUntil(
 
 /** The keys of `gatehouse wrap --remote-control`. */
 function* checkReportingKeys(config: Config): Iterable<Problem> {
-  const { keys = {}, roles, upstreams, admin } = config;
+  const { keys = {}, roles, admin } = config;
   let isReporting = false;
   for (const [name, { role, owner }] of Object.entries(keys)) {
     const held = new Set(role.flatMap((each) => roles[each] ?? []));
@@ -78,9 +78,10 @@ function* checkReportingKeys(config: Config): Iterable<Problem> {
     if (!admin)
       yield { path, atKey: true, message: 'a wrap reports to the console', fix: 'Add an admin section.' };
   }
-  for (const name of isReporting ? Object.keys(upstreams) : []) {
-    if (!addressOf(config, name).path.startsWith(`${REPORT_PATH}/`)) continue;
-    const fix = 'Give this upstream another path.';
-    yield { path: ['upstreams', name, 'path'], message: `wraps report to ${REPORT_PATH}`, fix };
+  for (const { name, isEndpoint, path } of isReporting ? addressesOf(config) : []) {
+    if (!path.startsWith(`${REPORT_PATH}/`)) continue;
+    const what = isEndpoint ? 'endpoint' : 'upstream';
+    const fix = `Give this ${what} another path.`;
+    yield { path: [`${what}s`, name, 'path'], message: `wraps report to ${REPORT_PATH}`, fix };
   }
 }

@@ -148,6 +148,7 @@ test.each([
   [{ roles: { ...ADMIN.roles, wrap: ['gatehouse:report', 'cases:read'] } }, /may hold nothing else/],
   [{ admin: undefined }, /reports to the console/],
   [{ cases: { path: '/report/v1/runs' } }, /wraps report to/],
+  [{ endpoints: { all: { path: '/report/v1/runs' } } }, /endpoints.all.path.*wraps report to/s],
 ])('the config %j is refused', (changes, message) => {
   const world = {
     issuer: { url: 'https://auth.acme.test' },
