@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { ADMIN, adminClient, CONSOLE_CLIENT, STAFF } from '../support/admin.js';
+import { ADMIN, adminClient, CONSOLE_CLIENT, STAFF, withAdmin } from '../support/admin.js';
 import { reasonOf, rpc } from '../support/caller.js';
 import { PEOPLE, PUBLIC_URL } from '../support/gateway.js';
 import { notification, resultOf } from '../support/upstream.js';
@@ -170,7 +170,7 @@ test('a cancellation and a resumption go to the member that has the call', async
   const bob = await settled(gateway);
   await bob.call('b_read');
   a.on['tools/call'] = (exchange) =>
-    exchange.stream().event(notification('notifications/progress', { progressToken: 1, progress: 1 }), 'e1');
+    exchange.stream().event(notification('notifications/message', { level: 'info', data: 'begun' }), 'e1');
   const call = await bob.open('POST', rpc('tools/call', { name: 'a_read' }, 'slow'));
   await expect.poll(() => call.events).toHaveLength(1);
   await bob.open('GET', undefined, { 'last-event-id': call.events[0].id });
@@ -233,4 +233,15 @@ test("a stop covers every path to the members and ends their sessions, and the e
   const endpoints = { all: { path: '/mcp', upstreams: 'a' } };
   const narrower = behindOneUrl(gateway.upstreams, { ...ADMIN, endpoints });
   await expect(gateway.reload(narrower)).rejects.toThrow('These controls name an upstream');
+});
+
+test('a scope that a reload adds to the endpoint holds for a call that waits for approval', async () => {
+  const top = { ...ADMIN, guards: [{ requireApproval: 'read' }] };
+  const gateway = await withAdmin(await startPair(top));
+  const call = (await gateway.bob.inSession()).call('a_read');
+  const approval = await gateway.admin.lena.held();
+  const endpoints = { all: { path: '/mcp', upstreams: ['a', 'b'], scopes: 'shared' } };
+  await gateway.reload(behindOneUrl(gateway.upstreams, { ...top, endpoints }));
+  await gateway.admin.lena.approve(approval);
+  expect([reasonOf(await call), gateway.a.calls.length]).toEqual(['insufficient_scope', 0]);
 });

@@ -32,6 +32,12 @@ export function authorizeRequest({ access, route, intent }: RequestContext): Ste
   return authorizeInSteps(access, intent.capabilities, route.pins);
 }
 
+/** An endpoint's own scopes hold whichever member answers. A caller whom no member admits is refused for that. */
+export function checkEndpointScopes({ endpoint, settings, token }: RequestContext): Refusal | undefined {
+  const access = endpoint.route.hub && settings.policy.accessOf(token.identity, endpoint.name);
+  return access?.admitted ? access.checkScopes([]) : undefined;
+}
+
 /** The call that a request makes, if it makes one. */
 export function callOf(
   context: RequestContext,

@@ -6,6 +6,7 @@ import { readMessage } from '../../mcp/message.ts';
 import type { Message, Unreadable } from '../../mcp/message.ts';
 import { BODILESS, intentOf } from '../../mcp/methods.ts';
 import { NO_ACCESS } from '../../policy/evaluate/authorize.ts';
+import { checkEndpointScopes } from '../authorize/authorize.ts';
 import { isStateless } from '../request/context.ts';
 import type { RequestContext } from '../request/context.ts';
 import type { InFlightRequest } from '../request/in-flight-request.ts';
@@ -38,9 +39,7 @@ export async function receive(request: InFlightRequest, seals: Seals): Promise<R
     (message ? intentOf(message, isStateless(context)) : (BODILESS[incoming.verb] ?? WRONG_VERB));
   const intent = asked instanceof Refusal ? context.intent : asked;
   request.learn({ ...context, route, access, message, renamed, requestId: message?.id, intent });
-  if (asked instanceof Refusal) return asked;
-  // An endpoint's own scopes hold whichever member answers.
-  return context.route.hub && context.access.admitted ? context.access.checkScopes([]) : undefined;
+  return asked instanceof Refusal ? asked : checkEndpointScopes(context);
 }
 
 async function readBody({

@@ -4,7 +4,7 @@ import type { Findings } from '../../core/findings.ts';
 import { Refusal } from '../../core/refusal.ts';
 import { authorize } from '../../policy/evaluate/authorize.ts';
 import type { Obligations } from '../../policy/evaluate/obligations.ts';
-import { authorizeRequest, evaluateRequest, NO_OBLIGATIONS } from '../authorize/authorize.ts';
+import { authorizeRequest, checkEndpointScopes, evaluateRequest, NO_OBLIGATIONS } from '../authorize/authorize.ts';
 import { NO_ROOM, OVERLOADED } from '../limits/lease.ts';
 import type { Attempt, CallResult, DecisionRecorder } from '../record/decision-recorder.ts';
 import { scanEntry } from '../record/entries.ts';
@@ -185,6 +185,8 @@ export class InFlightRequest {
     if (!context) return ROUTE_CHANGED;
     this.#context = context;
     this.#checked = checked;
+    const unscoped = checkEndpointScopes(context);
+    if (unscoped) return unscoped;
 
     // An open stream needs only access to the upstream, since each of its messages is filtered.
     if ('relay' in this.#state) {
