@@ -56,9 +56,10 @@ export class MergedEndpoints {
   ): Endpoint {
     const members = routes
       .filter((route) => directory.members.has(route.name))
-      .map((route) =>
-        route.upstream.linkTarget ? linkedRoute(this.#asMember(route), route.pinned) : this.#asMember(route),
-      );
+      .map((route) => {
+        const member = { ...this.#asMember(route), sharedNames: directory };
+        return route.upstream.linkTarget ? linkedRoute(member, route.pinned) : member;
+      });
     const byName = new Map(members.map((member) => [member.name, member]));
     const hub = new EndpointHub(members, {
       directory,

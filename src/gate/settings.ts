@@ -23,6 +23,8 @@ export interface Route extends Pick<RouteOptions, 'roots'> {
   readonly pins: Pins | undefined;
   /** Set on the own route of an endpoint with members, which has no upstream. */
   readonly hub?: Hub;
+  /** Set on a member of an endpoint, which shares its client with the others. */
+  readonly sharedNames?: EndpointNames;
 }
 
 export interface EndpointAddress extends Pick<RouteOptions, 'refusals'> {

@@ -67,3 +67,5 @@ export function capabilityOf(
   const name = definition[nameMember];
   return typeof name === 'string' ? { kind, name, template, ...(skill && { skill }) } : undefined;
 }
+
+export const PROGRESS_TOKEN = ['params', '_meta', 'progressToken'];

@@ -1,10 +1,10 @@
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { start } from '../support/cli.js';
-import { ALL_CLIENTS, CLIENT_2_STATELESS, connect, SDK_1 } from '../support/clients.js';
+import { ALL_CLIENTS, CLIENT_2_SESSIONS, CLIENT_2_STATELESS, connect, SDK_1 } from '../support/clients.js';
 import { startEverything } from '../support/everything.js';
 import { scratchFolder } from '../support/servers.js';
-import { ANY, namesIn, startEndpoint, startMember, textOf, tool } from './world.js';
+import { ANY, namesIn, startEndpoint, startMember, startPair, textOf, tool } from './world.js';
 
 const inRepo = (path) => join(import.meta.dirname, '../..', path);
 
@@ -109,3 +109,14 @@ test.each([SDK_1, CLIENT_2_STATELESS])(
     await expect.poll(() => changes.at(-1)).toEqual(['slow_late', 'good_x']);
   },
 );
+
+test("a member that pages its resources for ever leaves the official client the others'", async () => {
+  const { bob, a, b } = await startPair();
+  a.on['resources/list'] = ({ message, result }) => {
+    const page = Number(message.params.cursor ?? 0);
+    result({ resources: [{ uri: `a://${page}`, name: 'a' }], nextCursor: `${page + 1}` });
+  };
+  b.offers.resources = [{ uri: 'b://1', name: 'b' }];
+  const { resources } = await (await connect(CLIENT_2_SESSIONS, bob)).listResources();
+  expect(resources.map(({ uri }) => uri)).toEqual(expect.arrayContaining(['b://1', 'a://999']));
+}, 30_000);

@@ -2,10 +2,11 @@ import { LRUCache } from 'lru-cache';
 import { waitAtMost } from '../../core/async/wait.ts';
 import { MINUTE, SECOND } from '../../core/clock.ts';
 import { isObject } from '../../core/json.ts';
-import type { JsonObject } from '../../core/json.ts';
+import type { Json, JsonObject } from '../../core/json.ts';
 import { describeError } from '../../core/log.ts';
 import { principalKey } from '../../core/principal.ts';
 import { isStateless, viewsOf } from '../../gate/request/context.ts';
+import { parseJson } from '../../mcp/json/read.ts';
 import { LISTS, PLURAL } from '../../mcp/vocabulary.ts';
 import type { List } from '../../mcp/vocabulary.ts';
 import { newProbeSession } from '../sessions/client-session.ts';
@@ -42,6 +43,7 @@ const RETRY = 2 * SECOND;
 const RETRY_WAIT = 250;
 /** A command may have to be downloaded first. */
 const READ_TIMEOUT = 2 * MINUTE;
+const CAPABILITY_LIMITS = { size: 8192, depth: 16 };
 
 /** Members' greetings and lists, so that a client's session opens none with a member that it only lists. */
 export class Catalogues {
@@ -126,18 +128,25 @@ async function readCatalogue(caller: MemberCaller, declared: string): Promise<Me
     : { run: '', id: newProbeSession(declared), expiresAt: Infinity };
   const member = { ...caller, context: { ...caller.context, session } };
   using reader = new MemberReader(member, READ_TIMEOUT);
+  using _ending = { [Symbol.dispose]: () => session && sendToMember(member, 'DELETE') };
   const greeting = await reader.greeting();
   if (!greeting) return undefined;
   const { capabilities: offered, instructions } = greeting;
-  const capabilities =
-    isObject(offered) && (await loadSpecTypes()).ServerCapabilities(offered) ? (offered as JsonObject) : {};
+  const capabilities = await usableCapabilities(offered);
   const lists = new Map<List, readonly ListItem[]>();
   for (const list of WHOLE_LISTS) {
     const items = isObject(offered) && offered[PLURAL[list.kind]] ? await reader.all(list) : [];
     if (items) lists.set(list, items);
   }
-  if (session) sendToMember(member, 'DELETE');
   return { capabilities, instructions: typeof instructions === 'string' ? instructions : undefined, lists };
+}
+
+/** They are merged into every greeting in one step, and a client that cannot read them loses all the members. */
+async function usableCapabilities(offered: Json | undefined): Promise<JsonObject> {
+  const text = JSON.stringify(offered ?? null);
+  const fits =
+    text.length <= CAPABILITY_LIMITS.size && typeof parseJson(text, CAPABILITY_LIMITS.depth) === 'object';
+  return fits && (await loadSpecTypes()).ServerCapabilities(offered) ? (offered as JsonObject) : {};
 }
 
 /** The items are held once as they came, and once renamed. */

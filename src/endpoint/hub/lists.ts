@@ -52,7 +52,7 @@ export async function wholeList(hub: HubRequest, list: List): Promise<Buffer | R
   return context.lease.run(merge(hub, list, await Promise.all(parts), {}));
 }
 
-/** Resources or skills: a page of each member that has more. */
+/** Resources or skills: a page of each member that has more, and later several, so that 1,000 fit in `MAX_PAGES`. */
 export async function pagedList(hub: HubRequest, list: List): Promise<Buffer | Refusal> {
   const { context } = hub.request;
   const { keyring } = hub.gate.services;
@@ -71,7 +71,7 @@ export async function pagedList(hub: HubRequest, list: List): Promise<Buffer | R
   const parts = asked.map(async (member): Promise<MemberList> => {
     using reader = new MemberReader(member, MEMBER_WAIT);
     const cursor = cursors?.[member.route.name];
-    const page = await reader.page(list, cursor);
+    const page = await reader.pages(list, cursor, Math.ceil(pageOf(cursors) / 2));
     const { nextCursor } = page ?? {};
     if (nextCursor && nextCursor !== cursor && nextCursor.length <= MAX_CURSOR && pageOf(cursors) < MAX_PAGES)
       next[member.route.name] = nextCursor;
@@ -87,7 +87,8 @@ export async function pagedList(hub: HubRequest, list: List): Promise<Buffer | R
 
 /** A cursor counts its pages under a key that no member can have, so a member that pages for ever is cut off. */
 const PAGE = '#';
-const MAX_PAGES = 1000;
+/** The official client fails a longer list as a whole. */
+const MAX_PAGES = 64;
 const pageOf = (cursors: MemberCursors | undefined) => Number(cursors?.[PAGE] ?? 1);
 
 const membersFor = ({ request, gate }: HubRequest, { kind }: List) =>

@@ -72,7 +72,7 @@ export class MemberReader implements Disposable {
     return isObject(answer?.message.result) ? answer.message.result : undefined;
   }
 
-  async page(list: List, cursor?: string): Promise<ListPage | undefined> {
+  async #page(list: List, cursor?: string): Promise<ListPage | undefined> {
     const answer = await this.#ask(list.method, { cursor });
     if (valueAt(answer?.message, ['error', 'code']) === METHOD_NOT_FOUND) return { items: [] };
     if (!isObject(answer?.message.result)) return undefined;
@@ -82,12 +82,20 @@ export class MemberReader implements Disposable {
     return { items, nextCursor: typeof nextCursor === 'string' && nextCursor ? nextCursor : undefined };
   }
 
+  /** Up to `count` pages as one. If a later one fails, the result goes on from there. */
+  async pages(list: List, cursor: string | undefined, count: number): Promise<ListPage | undefined> {
+    const first = await this.#page(list, cursor);
+    if (!first?.nextCursor || first.nextCursor === cursor || count === 1) return first;
+    const rest = await this.pages(list, first.nextCursor, count - 1);
+    return rest ? { items: first.items.concat(rest.items), nextCursor: rest.nextCursor } : first;
+  }
+
   async all(list: List): Promise<ListItem[] | undefined> {
     const pages: ListPage[] = [];
     const cursors = new Set<string | undefined>();
     for (let cursor: string | undefined; !cursors.has(cursor) && cursors.size < LIMITS.pages;) {
       cursors.add(cursor);
-      const page = await this.page(list, cursor);
+      const page = await this.#page(list, cursor);
       if (!page) return undefined;
       pages.push(page);
       cursor = page.nextCursor;

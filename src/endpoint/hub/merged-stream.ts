@@ -5,7 +5,6 @@ import { isObject, valueAt } from '../../core/json.ts';
 import type { Json, JsonObject } from '../../core/json.ts';
 import { INTERNAL_ERROR } from '../../core/refusal.ts';
 import type { Refusal } from '../../core/refusal.ts';
-import { isStateless } from '../../gate/request/context.ts';
 import type { RelayHandle } from '../../gate/request/in-flight-request.ts';
 import { announceChange } from '../../gate/request/watchdog.ts';
 import { members, SCALAR, select, WHOLE } from '../../mcp/json/select.ts';
@@ -17,7 +16,7 @@ import type { MemberCaller, MemberReply } from './fan-out.ts';
 import type { HubRequest } from './hub-request.ts';
 
 export const ACKNOWLEDGED = 'notifications/subscriptions/acknowledged';
-const NOTICE = members({}, { method: SCALAR, params: members({}, { uri: SCALAR, notifications: WHOLE }) });
+const NOTICE = members({}, { method: SCALAR, params: members({}, { notifications: WHOLE }) });
 const TICK = 2 * SECOND;
 
 interface MemberStream {
@@ -25,6 +24,8 @@ interface MemberStream {
   /** How long its last wait was, and when it may be opened again. */
   backoff: number;
   dueAt: number;
+  /** The bytes of its messages that have yet to go to the client. */
+  queued: number;
 }
 
 /** One stream to the client, fed by a stream from each of its members. One that breaks is opened again. */
@@ -39,8 +40,7 @@ export class MergedStream implements RelayHandle {
   readonly #cleanUp = new DisposableStack();
   readonly #sequence = new Sequence(() => this.#hub.request.finish({ refusal: INTERNAL_ERROR }));
   /** What came before the stream began. */
-  #early: Buffer[] | undefined = [];
-  #queued = 0;
+  #early: [MemberStream, Buffer][] | undefined = [];
 
   constructor(hub: HubRequest) {
     this.#hub = hub;
@@ -71,8 +71,8 @@ export class MergedStream implements RelayHandle {
       pause: () => (paused = sources()).forEach((source) => source.pause()),
       resume: () => paused.splice(0).forEach((source) => source.resume()),
     });
-    for (const data of [...(first ? [first] : []), ...(this.#early ?? [])])
-      reply.event({ event: 'message', data });
+    if (first) reply.event({ event: 'message', data: first });
+    for (const [stream, bytes] of this.#early ?? []) this.#send(stream, bytes);
     this.#early = undefined;
   }
 
@@ -86,15 +86,15 @@ export class MergedStream implements RelayHandle {
     const { monotonic } = member.gate.services;
     if (anew) this.#members.get(name)?.reply?.drop();
     if (anew) this.#members.delete(name);
-    const stream = this.#members.getOrInsert(name, { reply: undefined, backoff: 0, dueAt: 0 });
+    const stream = this.#members.getOrInsert(name, { reply: undefined, backoff: 0, dueAt: 0, queued: 0 });
     if (this.#cleanUp.disposed || stream.reply || monotonic() < stream.dueAt) return undefined;
     const reply = (stream.reply = sendToMember(
       member,
       message,
       (bytes) => {
-        this.#queued += bytes.length;
-        if (this.#queued > member.context.settings.limits.answerSize) reply.drop();
-        this.#sequence.add(bytes.length, this.#relay(name, bytes));
+        stream.queued += bytes.length;
+        if (stream.queued > member.context.settings.limits.answerSize) reply.drop();
+        this.#sequence.add(bytes.length, this.#relay(name, stream, bytes));
       },
       this.#hub.request.authorization,
     ));
@@ -109,7 +109,8 @@ export class MergedStream implements RelayHandle {
   fits(): boolean {
     const { request } = this.#hub;
     const { lease, incoming } = request.context;
-    const refusal = lease.hold('answer', this.#queued + incoming.reply.unread);
+    const held = this.#members.values().reduce((sum, { queued }) => sum + queued, incoming.reply.unread);
+    const refusal = lease.hold('answer', held);
     if (refusal) request.finish('closed');
     return !refusal;
   }
@@ -119,28 +120,25 @@ export class MergedStream implements RelayHandle {
     for (const { reply } of this.#members.values()) reply?.drop();
   }
 
-  *#relay(upstream: string, bytes: Buffer): Steps<void> {
+  *#relay(upstream: string, stream: MemberStream, bytes: Buffer): Steps<void> {
     const read = yield* select(bytes, NOTICE);
     const passes = typeof read === 'object' && isObject(read.value) && this.#passes(upstream, read.value);
-    if (passes && this.#early) return void this.#early.push(bytes);
-    this.#queued -= bytes.length;
-    if (passes) this.#hub.request.context.incoming.reply.event({ event: 'message', data: bytes });
+    if (!passes) stream.queued -= bytes.length;
+    else if (this.#early) this.#early.push([stream, bytes]);
+    else this.#send(stream, bytes);
   }
 
-  /** No member may answer a request, end the stream or speak of a resource in another's place. */
+  #send(stream: MemberStream, data: Buffer): void {
+    stream.queued -= data.length;
+    this.#hub.request.context.incoming.reply.event({ event: 'message', data });
+  }
+
+  /** No member may answer or acknowledge the client's request, which is to all of them. */
   #passes(upstream: string, { method, params }: JsonObject): boolean {
-    const { request, catalogues } = this.#hub;
-    const { context } = request;
-    const uri = valueAt(params, ['uri']);
     if (typeof method !== 'string') return false;
     if (method === ACKNOWLEDGED) this.onAcknowledged?.(upstream, valueAt(params, ['notifications']));
-    if (method.endsWith('/list_changed')) catalogues.expire(upstream);
-    if (method === 'notifications/resources/updated')
-      return (
-        typeof uri === 'string' &&
-        context.endpoint.names.nameOf(upstream, { kind: 'resource', name: uri }) !== undefined
-      );
-    return method !== ACKNOWLEDGED && !(method === 'notifications/cancelled' && isStateless(context));
+    if (method.endsWith('/list_changed')) this.#hub.catalogues.expire(upstream);
+    return method !== ACKNOWLEDGED;
   }
 
   #catalogueChanged(upstream: string, key: string, lists: readonly List[]): void {

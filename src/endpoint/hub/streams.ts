@@ -79,10 +79,10 @@ export async function listen(hub: HubRequest): Promise<Refusal | undefined> {
   stream.onAcknowledged = (upstream, notifications) => {
     for (const key of ['resourceSubscriptions', 'taskIds'] as const) {
       const given = valueAt(notifications, [key]);
-      const asked =
-        waiting.has(upstream) && Array.isArray(given) ? (followed.get(upstream)?.[key] ?? []) : [];
+      if (!waiting.has(upstream) || !Array.isArray(given)) continue;
+      const [asked, accepted] = [followed.get(upstream)?.[key] ?? [], new Set(given)];
       // A task's seal may have been renewed, so only a URI can be compared.
-      granted[key].push(...asked.filter((each) => key === 'taskIds' || (given as Json[]).includes(each)));
+      granted[key].push(...asked.filter((each) => key === 'taskIds' || accepted.has(each)));
     }
     waiting.get(upstream)?.();
     waiting.delete(upstream);

@@ -1,6 +1,10 @@
+import { SECOND } from '../../core/clock.ts';
 import type { Refusal } from '../../core/refusal.ts';
 import type { EventFields } from '../../mcp/sse.ts';
 import type { AnswerHead, Exchange, Sink } from '../../upstream/transports/transport.ts';
+
+/** Clients take a `retry` from any stream for all of their streams, and so for the other members' too. */
+const MAX_RETRY = 10 * SECOND;
 
 /** One message to a member, which may wait for a session and be sent in a second one. */
 export class MemberExchange implements Exchange, Sink {
@@ -44,7 +48,8 @@ export class MemberExchange implements Exchange, Sink {
   }
 
   message(bytes: Buffer | undefined, event?: EventFields): void {
-    if (this.#release) this.#sink?.message(bytes, event);
+    const isLong = Number(event?.retry) > MAX_RETRY;
+    if (this.#release) this.#sink?.message(bytes, isLong ? { ...event, retry: MAX_RETRY } : event);
   }
 
   buffered(bytes: number): void {

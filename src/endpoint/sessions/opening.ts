@@ -5,8 +5,7 @@ import { trimCapabilities } from '../../gate/seals/unseal.ts';
 import type { Route } from '../../gate/settings.ts';
 import { STATELESS_VERSION, VERSIONS } from '../../mcp/eras.ts';
 import { JsonEdits } from '../../mcp/json/edit.ts';
-import { INITIALIZED } from '../../upstream/eras/greetings.ts';
-import { GREETING_TIMEOUT } from '../../upstream/eras/legacy-session.ts';
+import { askGreeting, INITIALIZED } from '../../upstream/eras/greetings.ts';
 import { translated } from '../../upstream/eras/translation.ts';
 import { ask, posting } from '../../upstream/transports/ask.ts';
 import { encode, Envelope } from '../../upstream/transports/envelope.ts';
@@ -37,7 +36,7 @@ export async function openSession(
   initialize: Buffer,
   context: SendContext,
 ): Promise<{ session: UpstreamSession; greeting: Buffer } | Refusal> {
-  const answer = await ask(transport, posting(initialize), translated(context, undefined), GREETING_TIMEOUT);
+  const answer = await askGreeting(transport, initialize, translated(context, undefined));
   if (answer instanceof Refusal) return answer;
   const { head, body: greeting } = answer;
   const version = greeting && (await runInSlices(Envelope.read(greeting)))?.get('result', 'protocolVersion');

@@ -95,7 +95,9 @@ function filterFromServer({ id = null, method, params }: JsonObject, filtering: 
 
   switch (method) {
     case 'notifications/resources/updated':
-      return typeof fields.uri === 'string' && !checkResource(recipient, fields.uri, 'watch');
+      return typeof fields.uri === 'string' && mayAnnounce(recipient, fields.uri);
+    case 'notifications/progress':
+      return !route.sharedNames || openProgress(fields.progressToken, filtering);
     case 'notifications/tasks':
     case 'notifications/tasks/status':
       return sealTask(fields.taskId, ['params', 'taskId'], filtering);
@@ -109,11 +111,26 @@ function filterFromServer({ id = null, method, params }: JsonObject, filtering: 
     }
     case 'notifications/cancelled':
       // Without sessions a server makes no requests, and this names the client's own `subscriptions/listen`.
-      if (!recipient.stateless && isRequestId(fields.requestId)) {
+      if (recipient.stateless) return !route.sharedNames;
+      if (isRequestId(fields.requestId))
         edits.set(['params', 'requestId'], seals.sealRequest(access, session, fields.requestId));
-      }
       return true;
     default:
       return true;
   }
+}
+
+/** A member's pattern may cover a URI that another member owns. */
+function mayAnnounce(recipient: Recipient, uri: string): boolean {
+  const { name, sharedNames } = recipient.route;
+  const isOwn = !sharedNames || sharedNames.nameOf(name, { kind: 'resource', name: uri }) !== undefined;
+  return isOwn && !checkResource(recipient, uri, 'watch');
+}
+
+/** Returns whether this member was given the token. */
+function openProgress(sealed: Json | undefined, { recipient, edits }: Filtering): boolean {
+  const { seals, access, session } = recipient;
+  const token = typeof sealed === 'string' ? seals.openProgress(access, session, sealed) : undefined;
+  if (token !== undefined) edits.set(['params', 'progressToken'], token);
+  return token !== undefined;
 }

@@ -24,7 +24,7 @@ function answerSelection(isPinned: boolean, contents = RESOURCE): Selection {
     method: SCALAR,
     error: members({}, { code: SCALAR }),
     params: members(
-      { uri: SCALAR, taskId: SCALAR },
+      { uri: SCALAR, taskId: SCALAR, progressToken: SCALAR },
       {
         ...common,
         mode: SCALAR,

@@ -1,14 +1,12 @@
 import { LRUCache } from 'lru-cache';
-import type { Steps } from '../../core/async/slices.ts';
 import { MINUTE, SECOND } from '../../core/clock.ts';
-import { isObject, keysOf, valueAt } from '../../core/json.ts';
-import type { Json, JsonObject } from '../../core/json.ts';
+import { keysOf, valueAt } from '../../core/json.ts';
+import type { JsonObject } from '../../core/json.ts';
 import { principalKey } from '../../core/principal.ts';
 import { Refusal } from '../../core/refusal.ts';
 import { APPS_EXTENSION, APPS_SETTINGS } from '../../mcp/apps.ts';
 import { mismatch, STATELESS_VERSION } from '../../mcp/eras.ts';
-import { members, SCALAR, select, WHOLE } from '../../mcp/json/select.ts';
-import { mirroredBy, mirrors, PARAM_HEADER } from '../../mcp/param-headers.ts';
+import { mirroredInPage, mirrors, PARAM_HEADER } from '../../mcp/param-headers.ts';
 import type { MirroredArguments } from '../../mcp/param-headers.ts';
 import { META } from '../../mcp/vocabulary.ts';
 import type { HeaderList } from '../../upstream/upstream.ts';
@@ -20,8 +18,6 @@ const MAX_PAGES = 100;
 const LIST_TIMEOUT = 10 * SECOND;
 /** A call with more arguments than this is not searched for one of a header's name. */
 const MAX_NAMES = 256;
-const TOOLS = { items: members({ name: SCALAR, inputSchema: WHOLE }) };
-const PAGE = members({ result: members({ tools: TOOLS, nextCursor: SCALAR }) });
 const LIST_HEADERS = Object.entries({
   accept: 'application/json, text/event-stream',
   'mcp-protocol-version': STATELESS_VERSION,
@@ -96,7 +92,7 @@ async function askServer(context: RequestContext, tool: string, credentials: Hea
   for (let pages = 0; pages < MAX_PAGES; pages++) {
     const request = { jsonrpc: '2.0', id, method: 'tools/list', params: { cursor, _meta } };
     const answer = await lastMessage(context, request, credentials, deadline);
-    const page = answer && (await lease.run(findIn(answer, tool)));
+    const page = answer && (await lease.run(mirroredInPage(answer, tool)));
     lease.hold('answer', 0);
     if (typeof page !== 'string') return page instanceof Refusal ? undefined : page;
     cursor = page;
@@ -132,16 +128,4 @@ async function lastMessage(
     },
   );
   return promise.finally(() => exchange.abort());
-}
-
-/** What the tool mirrors, or else the cursor of the next page. */
-function* findIn(page: Buffer, tool: string): Steps<MirroredArguments | string | undefined> {
-  const selected = yield* select(page, PAGE);
-  const result = typeof selected === 'string' ? undefined : valueAt(selected.value, ['result']);
-  if (!isObject(result)) return undefined;
-  const { tools, nextCursor } = result;
-  const isIt = (each: Json) => valueAt(each, ['name']) === tool;
-  const found = Array.isArray(tools) ? tools.find(isIt) : undefined;
-  if (!found && nextCursor && typeof nextCursor === 'string') return nextCursor;
-  return mirroredBy(valueAt(found, ['inputSchema']));
 }

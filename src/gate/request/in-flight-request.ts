@@ -4,7 +4,12 @@ import type { Findings } from '../../core/findings.ts';
 import { Refusal } from '../../core/refusal.ts';
 import { authorize } from '../../policy/evaluate/authorize.ts';
 import type { Obligations } from '../../policy/evaluate/obligations.ts';
-import { authorizeRequest, checkEndpointScopes, evaluateRequest, NO_OBLIGATIONS } from '../authorize/authorize.ts';
+import {
+  authorizeRequest,
+  checkEndpointScopes,
+  evaluateRequest,
+  NO_OBLIGATIONS,
+} from '../authorize/authorize.ts';
 import { NO_ROOM, OVERLOADED } from '../limits/lease.ts';
 import type { Attempt, CallResult, DecisionRecorder } from '../record/decision-recorder.ts';
 import { scanEntry } from '../record/entries.ts';

@@ -33,6 +33,7 @@ interface Contents {
   task: { id: string; tool: string };
   state: { state: string | undefined; continues: Continuation };
   request: { id: RequestId };
+  progress: { token: RequestId };
 }
 
 const STATE_LIFETIME = HOUR;
@@ -162,6 +163,15 @@ export class Seals {
     const id = this.#open('request', caller, session?.run, sealed)?.id;
     const asked = session ? undefined : this.#asked.get(JSON.stringify([caller.upstream, id]));
     return asked === undefined || asked === principalKey(caller.principal) ? id : undefined;
+  }
+
+  /** Clients count their progress tokens up, so one member of an endpoint could guess those of the others. */
+  sealProgress(caller: Caller, session: Session | undefined, token: RequestId): string {
+    return this.#seal('progress', caller, session?.run, { token }, this.#endOf(DAY) + HANDLE_LIFETIME);
+  }
+
+  openProgress(caller: Caller, session: Session | undefined, sealed: string): RequestId | undefined {
+    return this.#open('progress', caller, session?.run, sealed)?.token;
   }
 
   /** The end of the next period. A value that is sent twice, as a cancelled request's id is, then gets the same seal. */

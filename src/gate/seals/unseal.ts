@@ -7,8 +7,9 @@ import type { Path } from '../../core/problem.ts';
 import { REASONS } from '../../core/reasons.ts';
 import { Refusal } from '../../core/refusal.ts';
 import { JsonEdits } from '../../mcp/json/edit.ts';
+import { isRequestId } from '../../mcp/message.ts';
 import type { Message } from '../../mcp/message.ts';
-import { META, PASSED_EXTENSIONS } from '../../mcp/vocabulary.ts';
+import { META, PASSED_EXTENSIONS, PROGRESS_TOKEN } from '../../mcp/vocabulary.ts';
 import type { Continuation } from '../../supervision/supervision.ts';
 import { LINK_INPUT } from '../reply/link-required.ts';
 import { subjectOf } from './seals.ts';
@@ -17,7 +18,7 @@ import { argumentsOf, headerOf, isStateless } from '../request/context.ts';
 import type { RequestContext } from '../request/context.ts';
 import type { Route } from '../settings.ts';
 
-/** A request as it will go up: the original bytes, but for opened seals, refused client capabilities and an endpoint's names. */
+/** A request as it will go up: the original bytes, but for opened seals, refused client capabilities and an endpoint's names and progress tokens. */
 export interface Outbound {
   body: Buffer | undefined;
   /** The tools that made the tasks that it names. The caller must be allowed to use them. */
@@ -57,6 +58,8 @@ export function* unseal(context: RequestContext, seals: Seals): Steps<Outbound |
   if (refusal) return refusal;
   const { route, renamed } = context;
   if (renamed) opening.edits.set(renamed.path, renamed.name);
+  const token = route.sharedNames && valueAt(message.body, PROGRESS_TOKEN);
+  if (isRequestId(token)) opening.edits.set(PROGRESS_TOKEN, seals.sealProgress(access, session, token));
   // The call is new to the server, since it was the gateway that asked for a link.
   if (valueAt(message.params, ['inputResponses', LINK_INPUT]))
     opening.edits.remove(['params', 'inputResponses']);

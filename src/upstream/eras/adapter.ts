@@ -5,13 +5,12 @@ import type { Monotonic } from '../../core/clock.ts';
 import type { JsonObject } from '../../core/json.ts';
 import { Refusal } from '../../core/refusal.ts';
 import { AnswerWriter } from '../transports/answer-writer.ts';
-import { ask, ENDING, posting } from '../transports/ask.ts';
+import { ask, ENDING } from '../transports/ask.ts';
 import { encode, Envelope } from '../transports/envelope.ts';
 import type { Exchange, OutboundMessage, SendContext, Sink, Transport } from '../transports/transport.ts';
-import { discoverParams, eraOf, isDiscovery, sharedCapabilities } from './greetings.ts';
+import { askGreeting, discoverParams, eraOf, isDiscovery, sharedCapabilities } from './greetings.ts';
 import type { Era } from './greetings.ts';
 import { LegacyServerBridge } from './legacy-server.ts';
-import { GREETING_TIMEOUT } from './legacy-session.ts';
 import {
   initialization,
   isBridgedSession,
@@ -37,11 +36,11 @@ export class EraAdapter implements Transport {
   /** The latest era that the server speaks. */
   #known: { readonly era: Era; readonly until: number } | undefined;
 
-  constructor(transport: Transport, monotonic: Monotonic) {
+  constructor(transport: Transport, monotonic: Monotonic, { hasHeaders = true } = {}) {
     this.#transport = transport;
     this.#monotonic = monotonic;
     this.#legacy = new LegacyServerBridge(transport);
-    this.#modern = new ModernServerBridge(transport);
+    this.#modern = new ModernServerBridge(transport, hasHeaders);
   }
 
   send(message: OutboundMessage, context: SendContext, sink: Sink): Exchange {
@@ -103,7 +102,7 @@ export class EraAdapter implements Transport {
 
   /** A server that takes `initialize` is left to it, whatever else it speaks. */
   async #initialize(request: Envelope, answer: AnswerWriter): Promise<void> {
-    const own = await ask(this.#transport, posting(request.bytes), answer.context, GREETING_TIMEOUT);
+    const own = await askGreeting(this.#transport, request.bytes, answer.context);
     if (own instanceof Refusal) return answer.fail(own);
     const greeting = own.body && (await runInSlices(Envelope.read(own.body)));
     if (greeting?.has('result')) {
@@ -121,8 +120,8 @@ export class EraAdapter implements Transport {
   /** The server's answer to `server/discover`, or nothing if it is a legacy one. */
   async #discover(context: SendContext, capabilities?: JsonObject): Promise<Envelope | Refusal | undefined> {
     const method = 'server/discover';
-    const probe = posting(encode({ id: 0, method, params: discoverParams(capabilities) }));
-    const answer = await ask(this.#transport, probe, modernContext(context, method), GREETING_TIMEOUT);
+    const probe = encode({ id: 0, method, params: discoverParams(capabilities) });
+    const answer = await askGreeting(this.#transport, probe, modernContext(context, method));
     if (answer instanceof Refusal) return answer;
     const { status } = answer.head;
     // These say something of the moment or of the caller, and nothing of the server's era.

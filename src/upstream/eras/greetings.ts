@@ -1,13 +1,16 @@
+import { MINUTE } from '../../core/clock.ts';
 import { isObject } from '../../core/json.ts';
 import type { Json, JsonObject } from '../../core/json.ts';
+import { invalidAnswer, Refusal } from '../../core/refusal.ts';
 import { APPS_EXTENSION } from '../../mcp/apps.ts';
 import { STATELESS_VERSION, VERSIONS } from '../../mcp/eras.ts';
 import { SKILLS_EXTENSION } from '../../mcp/skills.ts';
 import { META } from '../../mcp/vocabulary.ts';
 import { valueOfHeader } from '../transports/answer-writer.ts';
+import { ask, posting } from '../transports/ask.ts';
 import { encode } from '../transports/envelope.ts';
 import type { Envelope } from '../transports/envelope.ts';
-import type { SendContext } from '../transports/transport.ts';
+import type { SendContext, Transport } from '../transports/transport.ts';
 
 /** Versioning, "Terminology": legacy revisions open with `initialize`, and in modern ones each request stands alone. */
 export type Era = 'legacy' | 'modern';
@@ -21,6 +24,17 @@ const GATEWAY = { name: 'gatehouse', version: '1' };
 const SHARED_EXTENSIONS = [APPS_EXTENSION, SKILLS_EXTENSION];
 /** What a client declares may travel in a session id, and so in a header. */
 const MAX_DECLARED = 512;
+/** A command may have to be downloaded first. */
+const GREETING_TIMEOUT = 5 * MINUTE;
+/** A greeting is parsed in one step, and may be kept for each client. */
+const MAX_GREETING = 2 ** 20;
+
+/** Sends `initialize` or `server/discover`. */
+export async function askGreeting(transport: Transport, request: Buffer, context: SendContext) {
+  const answer = await ask(transport, posting(request), context, GREETING_TIMEOUT);
+  const isHuge = !(answer instanceof Refusal) && (answer.body?.length ?? 0) > MAX_GREETING;
+  return isHuge ? invalidAnswer('to the greeting is too large') : answer;
+}
 
 export const eraOf = ({ headers }: SendContext): Era =>
   valueOfHeader(headers, 'mcp-protocol-version') === STATELESS_VERSION ? 'modern' : 'legacy';

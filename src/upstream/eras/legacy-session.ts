@@ -1,6 +1,6 @@
 import { runInSlices } from '../../core/async/slices.ts';
 import type { Steps } from '../../core/async/slices.ts';
-import { HOUR, MINUTE } from '../../core/clock.ts';
+import { HOUR } from '../../core/clock.ts';
 import type { Json, JsonObject } from '../../core/json.ts';
 import { invalidAnswer, Refusal } from '../../core/refusal.ts';
 import { META, PLURAL } from '../../mcp/vocabulary.ts';
@@ -8,11 +8,9 @@ import { AnswerWriter } from '../transports/answer-writer.ts';
 import { ask, ENDING, posting } from '../transports/ask.ts';
 import { encode, Envelope, methodNotFound } from '../transports/envelope.ts';
 import type { AnswerHead, SendContext, Transport } from '../transports/transport.ts';
-import { initializeParams, INITIALIZED } from './greetings.ts';
+import { askGreeting, initializeParams, INITIALIZED } from './greetings.ts';
 import { translated, TranslatingSink } from './translation.ts';
 
-/** A command may have to be downloaded first. */
-export const GREETING_TIMEOUT = 5 * MINUTE;
 const IDLE_LIFETIME = HOUR;
 const LISTENING = { verb: 'GET', body: undefined, listens: true };
 
@@ -45,7 +43,7 @@ export class LegacySession {
 
   static async open(transport: Transport, context: SendContext, capabilities: JsonObject) {
     const request = encode({ id: 0, method: 'initialize', params: initializeParams(capabilities) });
-    const answer = await ask(transport, posting(request), translated(context, undefined), GREETING_TIMEOUT);
+    const answer = await askGreeting(transport, request, translated(context, undefined));
     if (answer instanceof Refusal) return answer;
     const greeting = answer.body && (await runInSlices(Envelope.read(answer.body)));
     const version = greeting?.get('result', 'protocolVersion');

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { runInSlices } from '../../core/async/slices.ts';
 import type { Steps } from '../../core/async/slices.ts';
 import type { JsonObject } from '../../core/json.ts';
 import { encodeHeaderValue, STATELESS_VERSION } from '../../mcp/eras.ts';
@@ -10,7 +11,7 @@ import { encode, methodNotFound } from '../transports/envelope.ts';
 import type { Envelope } from '../transports/envelope.ts';
 import type { SendContext, Transport } from '../transports/transport.ts';
 import { agreeVersion, modernMeta, SERVER_INFO } from './greetings.ts';
-import { ParamHeaders } from './param-headers.ts';
+import { headersFor, ParamHeaders } from './param-headers.ts';
 import { cannotAsk, translated, TranslatingSink, UNSHARED_CAPABILITIES } from './translation.ts';
 
 const SESSION_PREFIX = 'gatehouse-stateless.';
@@ -58,35 +59,36 @@ export function initialization(request: Envelope, discovery: Envelope): Steps<Bu
   ]);
 }
 
+function toolOf(request: Envelope): string | undefined {
+  const name = request.method === 'tools/call' && request.get('params', 'name');
+  return typeof name === 'string' ? name : undefined;
+}
+
 /** Serves the sessions of legacy clients from a modern server. */
 export class ModernServerBridge {
   readonly #transport: Transport;
-  readonly #paramHeaders = new ParamHeaders();
+  readonly #paramHeaders: ParamHeaders | undefined;
 
-  constructor(transport: Transport) {
+  constructor(transport: Transport, hasHeaders: boolean) {
     this.#transport = transport;
+    this.#paramHeaders = hasHeaders ? new ParamHeaders(transport) : undefined;
   }
 
   *request(request: Envelope, answer: AnswerWriter): Steps<void> {
     const { id, method = '' } = request;
     if (ANSWERED_HERE.has(method)) return answer.finish(encode({ id, result: {} }));
     if (NOT_SHARED.test(method)) return answer.finish(methodNotFound(id));
-    const meta = request.merging(['params', '_meta'], modernMeta(capabilitiesOf(answer.context)));
-    const body = yield* request.edit([...meta, [['params', 'task'], undefined]]);
-    if (!answer.open) return;
-
-    const routedBy = methodOf(method)?.routedBy;
-    const name = routedBy && request.get('params', routedBy);
-    const headers = typeof name === 'string' ? ['mcp-name', encodeHeaderValue(name)] : [];
-    if (method === 'tools/call') headers.push(...this.#paramHeaders.for(request));
-    const sink = new TranslatingSink(answer, {
-      message: (message) => this.#translate(message, request, answer),
-    });
-    answer.source = this.#transport.send(
-      posting(body),
-      modernContext(answer.context, method, ...headers),
-      sink,
-    );
+    const { context } = answer;
+    const meta = modernMeta(capabilitiesOf(context));
+    const changes = request.merging(['params', '_meta'], meta);
+    const body = yield* request.edit([...changes, [['params', 'task'], undefined]]);
+    const tool = toolOf(request);
+    if (tool === undefined || !this.#paramHeaders) return this.#send(request, body, [], answer);
+    this.#paramHeaders
+      .mirroredBy(tool, modernContext(context, 'tools/list'), meta)
+      .then((mirrored) => runInSlices(headersFor(body, mirrored)))
+      .then((headers) => this.#send(request, body, headers, answer))
+      .catch(answer.fault);
   }
 
   /** Serves the session's stream, for changes to the lists. */
@@ -104,11 +106,27 @@ export class ModernServerBridge {
     answer.source = this.#transport.send(listening, modernContext(answer.context, method), sink);
   }
 
+  #send(request: Envelope, body: Buffer, mirrored: readonly string[], answer: AnswerWriter): void {
+    if (!answer.open) return;
+    const { method = '' } = request;
+    const routedBy = methodOf(method)?.routedBy;
+    const name = routedBy && request.get('params', routedBy);
+    const named = typeof name === 'string' ? ['mcp-name', encodeHeaderValue(name)] : [];
+    const context = modernContext(answer.context, method, ...named, ...mirrored);
+    const sink = new TranslatingSink(answer, {
+      message: (message) => this.#translate(message, request, answer),
+    });
+    answer.source = this.#transport.send(posting(body), context, sink);
+  }
+
   *#translate(message: Envelope, request: Envelope, answer: AnswerWriter): Steps<void> {
     if (message.method !== undefined)
       return message.id === undefined ? answer.notify(message.bytes) : undefined;
     if (message.id !== request.id) return;
-    if (request.method === 'tools/list') this.#paramHeaders.learn(message);
+    const tool = toolOf(request);
+    // -32020: the headers do not fit the tool's schema, which may have changed.
+    if (tool !== undefined && message.get('error', 'code') === -32020)
+      this.#paramHeaders?.forget(tool, answer.context);
     // -32021: the server needs a capability that was not declared.
     const asks =
       message.get('result', 'resultType') === 'input_required' || message.get('error', 'code') === -32021;

@@ -14,7 +14,6 @@ import { META } from '../../mcp/vocabulary.ts';
 /** A value for a path, or `undefined` to remove the member. */
 export type MemberChange = readonly [path: readonly string[], value: Json | undefined];
 
-export const PROGRESS_TOKEN = ['params', '_meta', 'progressToken'];
 const MAX_DEPTH = 1000;
 
 const having = (scalars: readonly string[], others: Record<string, Selection> = {}) =>

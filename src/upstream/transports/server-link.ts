@@ -65,7 +65,7 @@ function commandLink(name: string, command: CommandOptions, services: UpstreamSe
         { ...command, name, folder },
         { upstream: name, log, meter, monotonic, mask },
       );
-      return { stdio, adapted: new EraAdapter(stdio, monotonic) };
+      return { stdio, adapted: new EraAdapter(stdio, monotonic, { hasHeaders: false }) };
     },
   );
   // A listing finds out the server's era by itself.
