@@ -1,6 +1,6 @@
 import type { Reason } from '../admin/types.ts';
 
-type Failure = 'tool_error' | 'upstream_error' | 'disconnected' | 'interrupted';
+type CallFailure = 'tool_error' | 'upstream_error' | 'disconnected' | 'interrupted';
 
 /** Why a call ended as it did, for people. A reason that is not here is shown as its code alone. */
 const SENTENCES: Partial<Record<string, string>> = {
@@ -37,7 +37,7 @@ const SENTENCES: Partial<Record<string, string>> = {
   upstream_error: 'The upstream gave an error',
   disconnected: 'The client left',
   interrupted: 'The gateway stopped meanwhile',
-} satisfies Partial<Record<Reason | Failure, string>>;
+} satisfies Partial<Record<Reason | CallFailure, string>>;
 
 export function whyOf(reason: string, by?: string): string | undefined {
   const isCutOff = reason === 'policy_denied' && /^(rules|controls)\./.test(by ?? '');

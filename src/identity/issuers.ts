@@ -22,7 +22,7 @@ export interface Issuer {
 
 type IntrospectingIssuer = Issuer & { readonly introspection: Introspection };
 
-interface VerifyOptions {
+interface TokenCheckOptions {
   /** The token was good when it was last verified, so `failuresPerSecond` does not apply to it. */
   readonly known?: boolean;
   /** A token that is meant for none of these counts against `failuresPerSecond`. */
@@ -76,7 +76,7 @@ export class Issuers {
   }
 
   /** Every check but the audience's. */
-  async verify(token: string, options: VerifyOptions = {}): Promise<Token | TokenFault> {
+  async verify(token: string, options: TokenCheckOptions = {}): Promise<Token | TokenFault> {
     if (token.startsWith(ISSUED_PREFIX))
       return (
         this.#services.verifyIssued?.(token) ??
@@ -98,7 +98,7 @@ export class Issuers {
     for (const { keys } of this.byUrl.values()) keys.close();
   }
 
-  async #jwt(jwt: Jwt, { onPass }: VerifyOptions): Promise<Token | TokenFault> {
+  async #jwt(jwt: Jwt, { onPass }: TokenCheckOptions): Promise<Token | TokenFault> {
     onPass?.('format', 'a JWT');
     const { iss } = jwt.claims;
     const issuer = typeof iss === 'string' && this.byUrl.get(iss);
@@ -110,7 +110,7 @@ export class Issuers {
   async #opaque(
     token: string,
     { introspection, options }: IntrospectingIssuer,
-    { known, audiences = [], onPass }: VerifyOptions,
+    { known, audiences = [], onPass }: TokenCheckOptions,
   ): Promise<Token | TokenFault> {
     onPass?.('format', 'opaque');
     onPass?.('issuer', options.issuer);

@@ -19,7 +19,7 @@ export interface Rule extends Omit<RuleOptions, 'match'> {
 }
 
 /** The compiled parts of a policy that guards do not change. */
-export interface Grants {
+export interface CompiledGrants {
   readonly roles: ReadonlyMap<string, readonly string[]>;
   readonly granting: MatchIndex<Rule>;
   /** The same rules, matched also where the token leaves a field in doubt. Only `match.role` needs them. */
@@ -58,13 +58,13 @@ export class Policy {
     maxSize: 16 * 2 ** 20,
     sizeCalculation: (resolved, fields) => bytesOf(resolved, fields) * (1 + this.grants.upstreams.size),
   });
-  readonly grants: Grants;
+  readonly grants: CompiledGrants;
   readonly guards: readonly Guard[];
   /** When the next rule ends. From then on, `at` must give the policy. */
   readonly expiresAt: number;
   readonly #time: number;
 
-  constructor(grants: Grants, guards: readonly Guard[], time = -Infinity) {
+  constructor(grants: CompiledGrants, guards: readonly Guard[], time = -Infinity) {
     this.#time = time;
     this.expiresAt = grants.expiries.find((until) => until > time) ?? Infinity;
     this.grants = grants;

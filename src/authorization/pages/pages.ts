@@ -31,7 +31,7 @@ export type PageAnswer = PageContent | string | SignInFailure;
 type PageHandler = (page: PageRequest) => PageAnswer | Promise<PageAnswer>;
 
 /** A part of a page. It gives nothing where it has nothing to say. `endpoints` are those that the page is about. */
-export type Section = (
+export type PageSection = (
   page: PageRequest,
   endpoints: readonly ProtectedResource[],
 ) => Fragment | Promise<Fragment>;
@@ -41,9 +41,9 @@ const STALE_FORM = new SignInFailure(403, 'this page has expired, or is from ano
 /** The gateway's own pages: who may see them, their frame, and where a feature adds its part to one. */
 export class Pages {
   /** Shown on `/connect` below the servers, in this order. */
-  readonly connectSections: Section[] = [];
+  readonly connectSections: PageSection[] = [];
   /** Shown on the consent page, above its buttons. */
-  readonly consentSections: Section[] = [];
+  readonly consentSections: PageSection[] = [];
   readonly login: Login;
   readonly #server: FastifyInstance;
   readonly #services: SignInServices;
@@ -139,7 +139,7 @@ export class Pages {
   }
 }
 
-export const renderSections = (sections: readonly Section[], ...about: Parameters<Section>) =>
+export const renderSections = (sections: readonly PageSection[], ...about: Parameters<PageSection>) =>
   Promise.all(sections.map(async (section) => section(...about)));
 
 const proofBinding = (person: Identity) => `form 1 ${principalKey(person)}`;

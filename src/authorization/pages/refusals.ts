@@ -2,7 +2,7 @@ import type { Reason } from '../../core/reasons.ts';
 import { Refusal } from '../../core/refusal.ts';
 import type { SignInServices } from '../services.ts';
 import { html, moment } from './html.ts';
-import type { Section } from './pages.ts';
+import type { PageSection } from './pages.ts';
 
 const SHOWN = 10;
 
@@ -29,7 +29,7 @@ const IN_PLAIN_WORDS: Partial<Record<Reason, string>> = {
 
 /** The person's own latest refusals, with no more than their agents were told. */
 export const refusalsSection =
-  ({ operator }: SignInServices): Section =>
+  ({ operator }: SignInServices): PageSection =>
   async ({ person }) => {
     const found = await operator.listDecisions({ verdict: 'refused', owner: person, limit: SHOWN });
     const rows = (found instanceof Refusal ? [] : found.items).map(

@@ -3,7 +3,7 @@ import type { Capability } from '../../core/capability.ts';
 import type { Problem } from '../../core/problem.ts';
 import type { EndpointNames, Owned } from '../../gate/settings.ts';
 import type { Definitions } from '../../policy/analysis/candidates.ts';
-import type { Grants } from '../../policy/policy.ts';
+import type { CompiledGrants } from '../../policy/policy.ts';
 import type { MemberNames } from './member.ts';
 import { NameRouter } from './name-router.ts';
 import { UriRouter } from './uri-router.ts';
@@ -11,7 +11,7 @@ import { UriRouter } from './uri-router.ts';
 /** The parts of a loaded config that names follow from. */
 export interface NamingSource {
   readonly config: { readonly upstreams: Readonly<Record<string, { readonly prefix?: string | undefined }>> };
-  readonly policy: { readonly grants: Grants };
+  readonly policy: { readonly grants: CompiledGrants };
   readonly lock: ReadonlyMap<string, { readonly definitions: Definitions }>;
 }
 
@@ -71,7 +71,7 @@ export class Directory implements EndpointNames {
   }
 }
 
-const directories = new WeakMap<Grants, Map<string, Directory>>();
+const directories = new WeakMap<CompiledGrants, Map<string, Directory>>();
 
 /** The directory of each endpoint, which is made once for a loaded config. */
 export function directoriesOf(source: NamingSource): ReadonlyMap<string, Directory> {

@@ -1,4 +1,3 @@
-import { capabilityLabel } from '../../core/capability.ts';
 import type { Capability } from '../../core/capability.ts';
 import { isObject } from '../../core/json.ts';
 import type { Json } from '../../core/json.ts';
@@ -7,7 +6,7 @@ import type { AuthorizedCall } from '../../policy/evaluate/evaluate.ts';
 import type { Obligations } from '../../policy/evaluate/obligations.ts';
 import type { Charge, SupervisedCall, Supervision } from '../../supervision/supervision.ts';
 import { NO_OBLIGATIONS } from '../authorize/authorize.ts';
-import { isMerged } from '../request/context.ts';
+import { calledAsOf, endpointOf } from '../record/entries.ts';
 import type { RequestContext } from '../request/context.ts';
 import type { InFlightRequest } from '../request/in-flight-request.ts';
 import type { Outbound } from '../seals/unseal.ts';
@@ -72,16 +71,16 @@ function supervised(
     continues,
   }: Pick<SupervisedCall, 'capability' | 'args' | 'obligations' | 'continues'>,
 ): SupervisedCall {
-  const { id, run, requestId = '', message, access, endpoint, renamed } = request.context;
+  const { id, run, requestId = '', message, access } = request.context;
   return {
     callId: id,
     run,
     requestId,
     principal: access.principal,
-    endpoint: isMerged(request.context) ? endpoint.name : undefined,
+    endpoint: endpointOf(request.context),
     upstream: access.upstream,
     capability,
-    calledAs: renamed && capabilityLabel(renamed.calledAs),
+    calledAs: calledAsOf(request.context),
     args,
     meta: message?.params._meta,
     obligations,

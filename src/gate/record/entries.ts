@@ -181,8 +181,9 @@ function withFindings<Entry extends AuditEntry>(entry: Entry, findings: Findings
   };
 }
 
-const endpointOf = (context: RequestContext) => (isMerged(context) ? context.endpoint.name : undefined);
-const calledAsOf = ({ renamed }: RequestContext) =>
+export const endpointOf = (context: RequestContext) =>
+  isMerged(context) ? context.endpoint.name : undefined;
+export const calledAsOf = ({ renamed }: RequestContext) =>
   renamed && capabilityLabel(renamed.calledAs).slice(0, MAX_NAME);
 
 /** `refused` is for a person's no, or for nobody answering. */

@@ -13,13 +13,13 @@ import {
   CompileError,
   textOf,
   unknownName,
-  type Findings,
+  type ConditionTraits,
   type Term,
 } from './term.ts';
 import { asBoolean, asMap, asNumber, asString, elementAt, present, type ValueType } from './values.ts';
 
 export interface Scope {
-  readonly found: Findings;
+  readonly found: ConditionTraits;
   /** The variables of the macros around a node, outermost first. */
   readonly variables: ReadonlyMap<string, Term>;
 }

@@ -2,7 +2,7 @@ import type { ASTNode, Environment, ParseError } from '@marcbachmann/cel-js';
 import { lazyModule } from '../../core/lazy-module.ts';
 import { compile } from './compile.ts';
 import { EvaluationError, Evaluation, type Facts } from './evaluation.ts';
-import { placed, CompileError, type Findings, type Term } from './term.ts';
+import { placed, CompileError, type ConditionTraits, type Term } from './term.ts';
 import { asBoolean } from './values.ts';
 
 export type { Facts };
@@ -34,7 +34,7 @@ let parser: Environment | undefined;
 export function compileCondition(
   source: string,
 ): Condition | { readonly problem: string; readonly fix?: string } {
-  const found: Findings = {
+  const found: ConditionTraits = {
     argumentsRead: new Set(),
     bounded: new Map(),
     marksNamed: new Set(),

@@ -11,7 +11,7 @@ import {
   CompileError,
   textOf,
   unknownName,
-  type Findings,
+  type ConditionTraits,
   type Term,
 } from './term.ts';
 import { asString, kindOf, mismatch, type ValueType } from './values.ts';
@@ -53,7 +53,7 @@ const FUNCTIONS = new Map<string, FunctionDefinition>(
   }),
 );
 
-export function call(node: ASTNode, name: string, operands: Term[], found: Findings): Term {
+export function call(node: ASTNode, name: string, operands: Term[], found: ConditionTraits): Term {
   const definition = FUNCTIONS.get(name);
   if (!definition) throw unknownName('function', name, [...FUNCTIONS.keys(), 'has', ...MACROS.keys()]);
   const { usage, takes, gives, build } = definition;

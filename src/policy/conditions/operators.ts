@@ -7,7 +7,7 @@ import {
   placed,
   CompileError,
   textOf,
-  type Findings,
+  type ConditionTraits,
   type Term,
 } from './term.ts';
 import { asNumber, asString, equal, inexact, isIn, mismatch, type ValueType } from './values.ts';
@@ -33,7 +33,7 @@ export function binary(
   node: ASTNode & { op: BinaryOperator },
   left: Term,
   right: Term,
-  found: Findings,
+  found: ConditionTraits,
 ): Term {
   const operation = OPERATIONS[node.op];
   const kind = resultKind(node, left, right);

@@ -19,7 +19,7 @@ export interface Term {
 }
 
 /** What compiling finds out about a whole condition. */
-export interface Findings {
+export interface ConditionTraits {
   readonly argumentsRead: Set<string>;
   readonly bounded: Map<string, string>;
   readonly marksNamed: Set<string>;

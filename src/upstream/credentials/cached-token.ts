@@ -3,14 +3,14 @@ import type { Monotonic } from '../../core/clock.ts';
 import { Refusal } from '../../core/refusal.ts';
 import type { Credentials, HeaderList } from './credentials.ts';
 
-export interface Grant {
+export interface FetchedToken {
   readonly headers: HeaderList;
   /** The token's lifetime in milliseconds. */
   readonly lifetime: number;
 }
 
 /** Asks for a token. It never rejects. */
-export type Obtain = () => Promise<Grant | Refusal>;
+export type Obtain = () => Promise<FetchedToken | Refusal>;
 
 const RENEW_AFTER = 0.75;
 /** A token is retired this long before it expires at most, so that it is still valid on arrival. */

@@ -3,7 +3,7 @@ import { Refusal } from '../../core/refusal.ts';
 import { AnswerError } from '../../oauth/issuer-connection.ts';
 import { TokenEndpoint } from '../../oauth/token-endpoint.ts';
 import type { OAuthClientOptions } from '../options.ts';
-import type { Grant } from './cached-token.ts';
+import type { FetchedToken } from './cached-token.ts';
 import { noCredential } from './credentials.ts';
 import type { CredentialContext } from './credentials.ts';
 
@@ -21,7 +21,10 @@ export function tokenSource(options: OAuthClientOptions, { upstream, log, header
     ...(audience && { audience }),
     ...(resource && { resource }),
   };
-  async function request(grantType: string, form: Record<string, string> = {}): Promise<Grant | Refusal> {
+  async function request(
+    grantType: string,
+    form: Record<string, string> = {},
+  ): Promise<FetchedToken | Refusal> {
     try {
       const { token, lifetime } = await endpoint.request({ grant_type: grantType, ...form, ...target });
       return { headers: headersWith('authorization', `Bearer ${token}`), lifetime };

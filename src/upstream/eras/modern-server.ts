@@ -11,7 +11,7 @@ import { encode, methodNotFound } from '../transports/envelope.ts';
 import type { Envelope } from '../transports/envelope.ts';
 import type { SendContext, Transport } from '../transports/transport.ts';
 import { agreeVersion, modernMeta, SERVER_INFO } from './greetings.ts';
-import { headersFor, ParamHeaders } from './param-headers.ts';
+import { headersFor, ParamHeaderWriter } from './param-headers.ts';
 import { cannotAsk, translated, TranslatingSink, UNSHARED_CAPABILITIES } from './translation.ts';
 
 const SESSION_PREFIX = 'gatehouse-stateless.';
@@ -67,11 +67,11 @@ function toolOf(request: Envelope): string | undefined {
 /** Serves the sessions of legacy clients from a modern server. */
 export class ModernServerBridge {
   readonly #transport: Transport;
-  readonly #paramHeaders: ParamHeaders | undefined;
+  readonly #paramHeaders: ParamHeaderWriter | undefined;
 
   constructor(transport: Transport, hasHeaders: boolean) {
     this.#transport = transport;
-    this.#paramHeaders = hasHeaders ? new ParamHeaders(transport) : undefined;
+    this.#paramHeaders = hasHeaders ? new ParamHeaderWriter(transport) : undefined;
   }
 
   *request(request: Envelope, answer: AnswerWriter): Steps<void> {

@@ -26,7 +26,7 @@ const keyOf = (tool: string, { sender }: SendContext) =>
  * The `Mcp-Param-` headers that a modern server asks for in a tool's schema (Streamable HTTP, "Custom Headers from
  * Tool Parameters"). A legacy client sends none, and may have listed through another replica, so the server is asked.
  */
-export class ParamHeaders {
+export class ParamHeaderWriter {
   readonly #transport: Transport;
   readonly #known = new LRUCache<string, Promise<Mirrored[]>>({ max: 10_000, ttl: MINUTE });
 

@@ -11,7 +11,7 @@ import type { Pins } from '../pinning/pins.ts';
 import type { AnswerWriter } from '../transports/answer-writer.ts';
 import { encode } from '../transports/envelope.ts';
 
-type Asked = Pick<Message, 'id' | 'method' | 'params'>;
+type LockRequest = Pick<Message, 'id' | 'method' | 'params'>;
 
 const MAX_MESSAGE = 64 * 1024;
 const LOOK_EVERY = 2 * SECOND;
@@ -42,7 +42,7 @@ export class LockServer {
   }
 
   /** `session` is the id for a session that the message opens. */
-  answer(message: Asked, answer: AnswerWriter, session?: string): void {
+  answer(message: LockRequest, answer: AnswerWriter, session?: string): void {
     const { id, method } = message;
     if (id === undefined || method === undefined) return answer.finish();
     const modern = eraOf(answer.context) === 'modern' && {
@@ -54,7 +54,7 @@ export class LockServer {
   }
 
   /** A session's stream, or `subscriptions/listen`. Once the person has linked, it announces new lists and ends. */
-  listen(message: Asked | undefined, answer: AnswerWriter, hasLinked: () => Promise<boolean>): void {
+  listen(message: LockRequest | undefined, answer: AnswerWriter, hasLinked: () => Promise<boolean>): void {
     const params: JsonObject = message ? { _meta: { [META.subscriptionId]: message.id } } : {};
     const lists = KINDS.filter(
       (kind) => !message || valueAt(message.params, ['notifications', `${kind}ListChanged`]) === true,
@@ -76,7 +76,7 @@ export class LockServer {
     lookLater();
   }
 
-  #resultOf({ method, params }: Asked): JsonObject {
+  #resultOf({ method, params }: LockRequest): JsonObject {
     const serverInfo = { name: this.#name, version: '1' };
     const greeting = { capabilities: CAPABILITIES, instructions: this.#pinned?.instructions.at(-1) };
     if (method === 'initialize')

@@ -7,7 +7,7 @@ import { isNamedBy, providerFetch, ProviderUnreachable } from './provider-fetch.
 import type { LinkTarget } from './target.ts';
 
 export type ProviderClient = mcp.OAuthClientInformation & { token_endpoint_auth_method?: string };
-export type Registration = 'configured' | 'document' | 'dynamic';
+export type RegistrationMethod = 'configured' | 'document' | 'dynamic';
 
 export interface ProviderTokens {
   readonly accessToken: string;
@@ -118,7 +118,7 @@ export class UpstreamProvider {
   }
 
   /** How a client at this origin becomes known to the provider. Nothing, if it needs an app of the operator's own. */
-  registrationFor(origin: string): Registration | undefined {
+  registrationFor(origin: string): RegistrationMethod | undefined {
     const { metadata } = this.#common;
     if (this.#target.clientId) return 'configured';
     if (

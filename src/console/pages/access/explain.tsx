@@ -10,15 +10,15 @@ import { revealPlainly } from '../../parts/text.tsx';
 import { commaList, jsonFault, nameOf } from '../../words.ts';
 import { Explanation } from './explanation.tsx';
 
-type Asked = Partial<Record<'caller' | 'upstream' | 'capability', string | undefined>>;
+type ExplainPreset = Partial<Record<'caller' | 'upstream' | 'capability', string | undefined>>;
 
 const targetsOf = ({ upstreams, endpoints }: Me) => [...upstreams, ...endpoints];
 
-export const explainLink = ({ caller, upstream, capability }: Asked) =>
+export const explainLink = ({ caller, upstream, capability }: ExplainPreset) =>
   withQuery('#/access/explain', { caller, upstream, capability });
 
 /** The link for a call that was not allowed, where the gate can be asked about it. */
-export function explainCall(me: Me, call: CallSummary & Asked): string | undefined {
+export function explainCall(me: Me, call: CallSummary & ExplainPreset): string | undefined {
   const { caller, endpoint, member, calledAs } = call;
   const upstream = calledAs ? endpoint : (member ?? call.upstream);
   const capability = calledAs ?? call.capability;
