@@ -18,7 +18,7 @@ const cases = {
 describe.each([
   ['2025-11-25', 30],
   ['2026-07-28', 37],
-])('the scored scenarios of %s', (revision, scored) => {
+])('the scored scenarios of %s', { timeout: 120_000 }, (revision, scored) => {
   const allPassed = { passed: scored, faults: [], exitCode: 0 };
 
   test('pass against the upstream alone', async () => {

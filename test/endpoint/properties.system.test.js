@@ -79,7 +79,10 @@ test('a tool is listed and callable through an endpoint exactly when it is on it
       () => {},
       (error) => error,
     );
-    if (refusal) return expect(refusal.message).toMatch(/would both be|a name can fit both/);
+    if (refusal) {
+      expect(refusal.message).toMatch(/would both be|a name can fit both/);
+      return;
+    }
     seen.loaded++;
     for (const person of ['alice', 'bob']) await compare(person, members);
   });

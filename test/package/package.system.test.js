@@ -31,7 +31,7 @@ async function expectLibrariesToWork(cwd) {
 
 async function expectDemoToWork(command, cwd) {
   const demo = start(command, ['demo'], { cwd });
-  const [, url, token] = await demo.until(/URL +(\S+)\s+reader +Authorization: Bearer (\S+)\n/);
+  const [, url, token] = await demo.until(/URL +(\S+).*?reader +Authorization: Bearer (\S+)\n/s);
   const reader = await connect(SDK_1, { url, token });
   expect((await reader.listTools()).tools.map(({ name }) => name)).toContain('list_cases');
   await expectConsoleAt(url);

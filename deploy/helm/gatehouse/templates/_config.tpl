@@ -55,5 +55,5 @@ as "no" turns into a boolean, so a policy that went through Helm would not be th
 {{- define "gatehouse.startChecksum" -}}
 {{- $audit := pick (.audit | default dict) "sink" "sync" "rotateAt" }}
 {{- $limits := pick (.limits | default dict) "headersTimeout" "requestTimeout" }}
-{{- list (pick . "publicUrl" "listen" "ops" "dataDir" "secret" "store" "log" "admin") $audit $limits | toJson | sha256sum }}
+{{- list (pick . "publicUrl" "listen" "ops" "dataDir" "secret" "store" "log" "admin" "login" "authorizationServer") $audit $limits | toJson | sha256sum }}
 {{- end }}
