@@ -8,6 +8,9 @@ const project = (name, include, { exclude = [], ...more } = {}) => ({
   test: { name, include, exclude: [...exclude, '**/node_modules/**'], ...more },
 });
 
+/** Loading the product again for each of many files would take a quarter of their time. */
+const sharingModules = { isolate: false, setupFiles: 'test/support/tidy.js' };
+
 export default defineConfig({
   test: {
     // Left alone, vitest keeps one core free, which on two cores is half the machine.
@@ -21,11 +24,11 @@ export default defineConfig({
     expect: { requireAssertions: true, poll: { timeout: 10_000, interval: 20 } },
     projects: [
       project('main', ['test/**/*.test.js'], {
-        exclude: [`test/**/*.{${suites.join(',')}}.test.js`],
-        // Loading the product again for each of these many files would take a quarter of their time.
-        isolate: false,
-        setupFiles: 'test/support/tidy.js',
+        exclude: [`test/**/*.{slow,${suites.join(',')}}.test.js`],
+        ...sharingModules,
       }),
+      // These need only Node too, but start many processes or wait for real timers.
+      project('slow', ['test/**/*.slow.test.js'], sharingModules),
       ...suites.map((name) => project(name, [`test/**/*.${name}.test.js`])),
     ],
   },

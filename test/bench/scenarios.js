@@ -35,7 +35,7 @@ export const scenarios = {
       nginx: on(nginx),
     },
     targets: [
-      throughput('gatehouse', 'fastify', { atLeast: 2 }),
+      throughput('gatehouse', 'fastify', { atLeast: 2.5 }),
       throughput('gatehouse', 'civic', { atLeast: 7 }),
       throughput('gatehouse', 'nginx'),
     ],
