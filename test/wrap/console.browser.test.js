@@ -16,7 +16,7 @@ test("an operator narrows a wrap in the console, and stops it from its run's pag
   await page.getByLabel('Name').fill('no echo');
   await page.getByLabel('Upstream').selectOption(UPSTREAM);
   await page.getByLabel('Tools').fill('echo');
-  await button(page, 'Put in force').click();
+  for (const name of ['Review', 'Put in force']) await button(page, name).click();
   await expect.poll(async () => reasonOf(await wrap.call('echo')), { interval: 250 }).toBe('tool_denied');
 
   await page.goto(`${gateway.url}/admin#/runs/${(await runs())[0].id}`);
