@@ -175,13 +175,11 @@ test('one subscriptions/listen follows each resource on its own member, under on
     member.on['server/discover'] = ({ result }) =>
       result({ supportedVersions: ['2026-07-28'], capabilities: {} });
     member.on['subscriptions/listen'] = (exchange) =>
-      exchange
-        .stream()
-        .event(
-          notification('notifications/subscriptions/acknowledged', {
-            notifications: exchange.message.params.notifications,
-          }),
-        );
+      exchange.stream().event(
+        notification('notifications/subscriptions/acknowledged', {
+          notifications: exchange.message.params.notifications,
+        }),
+      );
   }
   const listen = (...resourceSubscriptions) =>
     bob.openStateless('subscriptions/listen', { notifications: { resourceSubscriptions } });
