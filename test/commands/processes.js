@@ -12,7 +12,15 @@ export function isRunning(pid) {
 
 /** The children of a process, from Linux's /proc. */
 export function childrenOf(pid) {
-  const listed = globSync(`/proc/${pid}/task/*/children`).map((file) => readFileSync(file, 'utf8'));
+  const listed = globSync(`/proc/${pid}/task/*/children`).map((file) => {
+    try {
+      return readFileSync(file, 'utf8');
+    } catch (error) {
+      // A thread or a process may end between the listing and the reading.
+      if (['ENOENT', 'ESRCH'].includes(error.code)) return '';
+      throw error;
+    }
+  });
   return listed.join(' ').split(' ').filter(Boolean).map(Number);
 }
 
